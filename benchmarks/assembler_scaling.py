@@ -18,7 +18,7 @@ from rich.table import Table
 
 import spulab
 from spulab.isa import Cs
-from spulab.isa.elf import read_executable, write_executable
+from spulab.isa.linking.elf import read_executable, write_executable
 
 SMALL, LARGE = 6_000, 60_000
 WORST_RATIO = 15

@@ -21,7 +21,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 import spulab
-from spulab.kernels.build import build
+from spulab.kernels.packaging.build import build
 from spulab.support.toolchain import find_toolchain
 
 SCALAR_SOURCE = Path(__file__).parent / "programs" / "scalar.c"

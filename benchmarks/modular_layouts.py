@@ -16,16 +16,16 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from spulab.kernels.build import build
 from spulab.kernels.builder import finish
-from spulab.kernels.catalogue import find_kernel
-from spulab.kernels.harness import Harness
 from spulab.kernels.kernel import Kernel
 from spulab.kernels.limbs.limb import LimbOverflow
-from spulab.kernels.modular import modmul, montmul
-from spulab.kernels.modular.layouts import FOLDING, MONTGOMERY, Layout
-from spulab.scheduler.ir import EVEN, Op
-from spulab.scheduler.usage import without_dead_code
+from spulab.kernels.packaging.build import build
+from spulab.kernels.packaging.catalogue import find_kernel
+from spulab.kernels.packaging.harness import Harness
+from spulab.kernels.suites.modular import modmul, montmul
+from spulab.kernels.suites.modular.layouts import FOLDING, MONTGOMERY, Layout
+from spulab.scheduler.generated.usage import without_dead_code
+from spulab.scheduler.ir.operations import EVEN, Op
 from spulab.support.errors import SpuError
 
 MEASURED_BY_BOS = [

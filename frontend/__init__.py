@@ -14,15 +14,15 @@ if TYPE_CHECKING:
     from spulab.explore.listing import timing as timing
     from spulab.explore.page import view as view
     from spulab.isa.assembler import assemble as assemble
-    from spulab.isa.loader import load as load
+    from spulab.isa.linking.loader import load as load
+    from spulab.isa.processor import PROCESSORS as PROCESSORS
+    from spulab.isa.processor import Processor as Processor
     from spulab.isa.program import Program as Program
     from spulab.proofs import prove as prove
     from spulab.prover.report import Proof as Proof
     from spulab.scheduler.assembly.driver import schedule as schedule
     from spulab.scheduler.assembly.report import Scheduled as Scheduled
     from spulab.simulator.hooks import Hook as Hook
-    from spulab.simulator.processor import PROCESSORS as PROCESSORS
-    from spulab.simulator.processor import Processor as Processor
     from spulab.simulator.run import Run as Run
     from spulab.simulator.spu import Spu as Spu
     from spulab.simulator.system import Host as Host
@@ -34,15 +34,15 @@ _HOMES = {
     "Host": "spulab.simulator.system",
     "Program": "spulab.isa.program",
     "Hook": "spulab.simulator.hooks",
-    "PROCESSORS": "spulab.simulator.processor",
-    "Processor": "spulab.simulator.processor",
+    "PROCESSORS": "spulab.isa.processor",
+    "Processor": "spulab.isa.processor",
     "Proof": "spulab.prover.report",
     "Run": "spulab.simulator.run",
     "Scheduled": "spulab.scheduler.assembly.report",
     "Spu": "spulab.simulator.spu",
     "SpuError": "spulab.support.errors",
     "assemble": "spulab.isa.assembler",
-    "load": "spulab.isa.loader",
+    "load": "spulab.isa.linking.loader",
     "schedule": "spulab.scheduler.assembly.driver",
     "prove": "spulab.proofs",
 }

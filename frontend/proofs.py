@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 
 from spulab.isa.program import Program
-from spulab.kernels.build import Build, build
 from spulab.kernels.kernel import Kernel
+from spulab.kernels.packaging.build import Build, build
 from spulab.prover.kernels import prove_contracts
 from spulab.prover.report import Proof
 from spulab.prover.secrecy.search import prove_constant_time

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from spulab.isa.abi import LINK
-from spulab.isa.table import INSTRUCTIONS, Flow, Instruction, Memory, OperandKind, decode
+from spulab.isa.instruction_set import INSTRUCTIONS, Flow, Instruction, Memory, OperandKind, decode
 from spulab.support.errors import SpuError
 
 Code = bytes | bytearray | memoryview

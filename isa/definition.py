@@ -184,7 +184,7 @@ DEFINED: dict[str, Definition] = {}
 
 
 def _look_up(mnemonic: str) -> Definition:
-    from spulab.isa.table import INSTRUCTIONS
+    from spulab.isa.instruction_set import INSTRUCTIONS
 
     return INSTRUCTIONS[mnemonic]
 

@@ -11,8 +11,8 @@ from spulab.kernels.limbs.limb import LimbOverflow
 from spulab.kernels.little_endian import load_words, store_words
 
 if TYPE_CHECKING:
-    from spulab.kernels.build import Build
-    from spulab.kernels.build import build as build_kernel
+    from spulab.kernels.packaging.build import Build
+    from spulab.kernels.packaging.build import build as build_kernel
 
 __all__ = [
     "Buffer",
@@ -39,4 +39,4 @@ def __getattr__(name: str) -> object:
     """Building needs the assembler and Jinja2, which merely to describe a kernel does not."""
     if name not in ("Build", "build_kernel"):
         raise AttributeError(f"module 'spulab.kernels' has no attribute '{name}'")
-    return getattr(importlib.import_module("spulab.kernels.build"), name.removesuffix("_kernel"))
+    return getattr(importlib.import_module("spulab.kernels.packaging.build"), name.removesuffix("_kernel"))

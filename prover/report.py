@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from spulab.isa.instruction_set import Instruction, decode
 from spulab.isa.program import Program
-from spulab.isa.table import Instruction, decode
 from spulab.support.errors import Location
 
 Property = Literal["bounds", "constant time"]

@@ -9,14 +9,14 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING
 
+from spulab.isa.instruction_set import Definition, Flow, Instruction, decode
 from spulab.isa.lanes import Opaque
 from spulab.isa.program import LOCAL_STORE_SIZE
-from spulab.isa.table import Definition, Flow, Instruction, decode
 from spulab.simulator.machine import LONGEST_BLOCK
 
 if TYPE_CHECKING:
     from spulab.simulator.jit.translation import Translations
-    from spulab.simulator.passages import Passage, State, Stretch
+    from spulab.simulator.timing.passages import Passage, State, Stretch
 
 _NEEDS_THE_SYSTEM = frozenset({"rdch", "wrch", "rchcnt", "stop", "event_pending", "srr0"})
 _VERSIONS_KEPT = 96

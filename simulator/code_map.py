@@ -9,7 +9,7 @@ from spulab.simulator.blocks import Block, find_block
 from spulab.simulator.machine import HOLDS_CODE, Machine
 
 if TYPE_CHECKING:
-    from spulab.simulator.reference import BoundStep
+    from spulab.simulator.reference.engine import BoundStep
 
 _PAGE_BITS = 8
 _INSTRUCTIONS_KEPT = 400_000

@@ -5,19 +5,19 @@ from __future__ import annotations
 import weakref
 from typing import Literal, NamedTuple
 
+from spulab.isa.processor import Processor
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
 from spulab.simulator import watchdog
 from spulab.simulator.code_map import CodeMap, Loaded
-from spulab.simulator.hazards import AT_ENTRY
 from spulab.simulator.hooks import Hook, Hooks
 from spulab.simulator.jit.engine import FastEngine
 from spulab.simulator.machine import LONGEST_BLOCK, Machine
-from spulab.simulator.passages import NO_HINT, Passage, State
-from spulab.simulator.processor import Processor
-from spulab.simulator.reference import Reference
+from spulab.simulator.reference.engine import Reference
 from spulab.simulator.system import WATCH_LOADS, WATCH_STORES, Host, System
-from spulab.simulator.tally import Tally
-from spulab.simulator.timing import Pipeline
+from spulab.simulator.timing.hazards import AT_ENTRY
+from spulab.simulator.timing.passages import NO_HINT, Passage, State
+from spulab.simulator.timing.step import Pipeline
+from spulab.simulator.timing.tally import Tally
 from spulab.simulator.trace import LONGEST_TRACE
 from spulab.support.errors import SpuError
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from spulab.isa.processor import Processor
 from spulab.isa.program import Program
-from spulab.simulator.passages import STALLS, Count
-from spulab.simulator.processor import Processor
-from spulab.simulator.timing import TIMING_MODEL_VERSION
+from spulab.simulator.timing.passages import STALLS, Count
+from spulab.simulator.timing.step import TIMING_MODEL_VERSION
 from spulab.support.errors import Location
 
 PROFILE_FORMAT_VERSION = 1

@@ -6,12 +6,13 @@ import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from spulab.simulator import hazards, timing
+from spulab.isa.processor import Processor
 from spulab.simulator.arguments import Placed
 from spulab.simulator.driver import Driver, Ending, Reason
-from spulab.simulator.passages import STALLS, Count
-from spulab.simulator.processor import Processor
-from spulab.simulator.timing import TIMING_MODEL_VERSION, Stall
+from spulab.simulator.timing import hazards
+from spulab.simulator.timing import step as timing
+from spulab.simulator.timing.passages import STALLS, Count
+from spulab.simulator.timing.step import TIMING_MODEL_VERSION, Stall
 from spulab.simulator.trace import Trace
 from spulab.support.errors import Location, SpuError
 

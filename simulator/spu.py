@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spulab.isa.abi import FIRST_ARGUMENT, MOST_ARGUMENTS
+from spulab.isa.processor import Processor, processor
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
 from spulab.simulator.arguments import Argument, Arguments, Placed
 from spulab.simulator.driver import RETURN_ADDRESS, Driver
 from spulab.simulator.hooks import Hook, Registered
-from spulab.simulator.processor import Processor, processor
 from spulab.simulator.run import Run
 from spulab.simulator.snapshot import Snapshot
 from spulab.simulator.system import Host

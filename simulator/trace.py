@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from spulab.isa.table import Flow, Instruction, Unit
-from spulab.simulator.passages import STALLS, Passage
-from spulab.simulator.timing import Stall
+from spulab.isa.instruction_set import Flow, Instruction, Unit
+from spulab.simulator.timing.passages import STALLS, Passage
+from spulab.simulator.timing.step import Stall
 
 LONGEST_TRACE = 20_000_000
 """In instructions."""

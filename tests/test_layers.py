@@ -29,7 +29,7 @@ def test_a_layer_imports_only_those_above_it(layer):
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [
-        ("spulab.cli", ["numpy", "jinja2", "llvmlite", "ortools", "spulab.isa.table"]),
+        ("spulab.cli", ["numpy", "jinja2", "llvmlite", "ortools", "spulab.isa.instruction_set"]),
         ("spulab.isa", [f"spulab.{layer}" for layer in LAYERS[2:]]),
     ],
 )

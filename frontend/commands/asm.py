@@ -6,7 +6,15 @@ from typing import Annotated
 
 import typer
 
-from spulab.inputs import Cflags, Define, Defsym, Files, Include, load_program, refuse_to_overwrite
+from spulab.commands.options.inputs import (
+    Cflags,
+    Define,
+    Defsym,
+    Files,
+    Include,
+    load_program,
+    refuse_to_overwrite,
+)
 
 
 def asm(
@@ -18,7 +26,7 @@ def asm(
     cflags: Cflags = None,
 ) -> None:
     """Assemble and link into an SPU ELF executable."""
-    from spulab.isa.elf import write_executable
+    from spulab.isa.linking.elf import write_executable
     from spulab.support.files import write_atomically
 
     refuse_to_overwrite(output, files)

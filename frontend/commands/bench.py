@@ -34,11 +34,11 @@ def bench(
 
     Exits with 1 if a result is wrong, or if --check finds a regression.
     """
-    from spulab import bench_report
-    from spulab.kernels.catalogue import ENTRIES, find_kernel
-    from spulab.kernels.measure import measure
+    from spulab.commands.reports import bench as bench_report
+    from spulab.isa.processor import processor
+    from spulab.kernels.packaging.catalogue import ENTRIES, find_kernel
+    from spulab.kernels.packaging.measure import measure
     from spulab.regression import baseline, benchmarks
-    from spulab.simulator.processor import processor
 
     # Whatever can be refused is refused before the long work.
     model = processor(cpu)
@@ -72,7 +72,7 @@ def bench(
 
 def _recorded_kernels(owners: Iterable[str], path: Path) -> list[str]:
     """A baseline can ask only for built-in kernels, never for a file to be run."""
-    from spulab.kernels.catalogue import kernel_names
+    from spulab.kernels.packaging.catalogue import kernel_names
 
     names = list(dict.fromkeys(owners))
     if unknown := [name for name in names if name not in kernel_names()]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spulab.inputs import Cflags, Define, Defsym, Files, Include, load_program
+from spulab.commands.options.inputs import Cflags, Define, Defsym, Files, Include, load_program
 from spulab.support.errors import Location, SpuError, did_you_mean, shorten
 
 if TYPE_CHECKING:
@@ -72,8 +72,8 @@ def _has_objects(files: list[str]) -> bool:
 
 
 def _is_bare_code(files: list[str]) -> bool:
-    from spulab.isa.elf.structure import is_elf
-    from spulab.isa.loader import C_SUFFIXES
+    from spulab.isa.linking.elf.structure import is_elf
+    from spulab.isa.linking.loader import C_SUFFIXES
     from spulab.support.files import read_bytes
 
     name = files[0]
@@ -121,7 +121,7 @@ def _instructions(program: Program, function: str | None) -> list[CsInsn]:
 
 
 def _listing(listed: list[CsInsn], labels: dict[int, list[str]]) -> Iterator[str]:
-    from spulab.isa.table import decode
+    from spulab.isa.instruction_set import decode
 
     places = sorted(labels)
 

@@ -24,8 +24,8 @@ def emit(
     ] = "",
 ) -> None:
     """Write a kernel's assembly, its C header, a self-test and a Makefile for spu-gcc."""
-    from spulab.kernels.build import build
-    from spulab.kernels.emit import emit as write_files
+    from spulab.kernels.packaging.build import build
+    from spulab.kernels.packaging.emit import emit as write_files
 
     for path in write_files(build(kernel, scheduled=not unscheduled), folder, prefix=prefix):
         print(path)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spulab.machine_options import CpuOption
+from spulab.commands.options.machine import CpuOption
 from spulab.support.errors import SpuError, did_you_mean, shorten
 
 if TYPE_CHECKING:
-    from spulab.isa.table import Definition, Operand
-    from spulab.simulator.processor import Processor
+    from spulab.isa.instruction_set import Definition, Operand
+    from spulab.isa.processor import Processor
 
 JSON_VERSION = 1
 
@@ -25,8 +25,8 @@ def explain(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show an instruction's operands, meaning, pipe and latency."""
-    from spulab.isa.table import INSTRUCTIONS
-    from spulab.simulator.processor import processor
+    from spulab.isa.instruction_set import INSTRUCTIONS
+    from spulab.isa.processor import processor
 
     model = processor(cpu)
     names = sorted(INSTRUCTIONS) if mnemonic is None else [_real_name(mnemonic)]
@@ -69,7 +69,7 @@ def _record(definition: Definition, cpu: Processor) -> dict[str, Any]:
 
 
 def _operand(definition: Definition, operand: Operand) -> str:
-    from spulab.isa.table import OperandKind
+    from spulab.isa.instruction_set import OperandKind
 
     if operand.kind is OperandKind.REGISTER:
         uses = ["read"] * (operand.name in definition.reads)

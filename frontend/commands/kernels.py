@@ -17,7 +17,7 @@ def kernels(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """List the kernels and their functions."""
-    from spulab.kernels.catalogue import ENTRIES
+    from spulab.kernels.packaging.catalogue import ENTRIES
 
     if names:
         listed = [_describe(name) for name in names]
@@ -37,7 +37,7 @@ def kernels(
 
 
 def _describe(name: str) -> dict[str, Any]:
-    from spulab.kernels.catalogue import find_kernel
+    from spulab.kernels.packaging.catalogue import find_kernel
 
     kernel = find_kernel(name)
     functions = [

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spulab.inputs import Cflags, Define, Defsym, Files, Include, load_program
+from spulab.commands.options.inputs import Cflags, Define, Defsym, Files, Include, load_program
 from spulab.support.errors import SpuError
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def prove(
 ) -> None:
     """Prove kernels' limb bounds and constant time, or any function's constant time. Exits 1 if it cannot."""
     from spulab import proofs
-    from spulab.kernels.catalogue import names_a_kernel
+    from spulab.kernels.packaging.catalogue import names_a_kernel
 
     if call is None and not secret and not secret_buffer and all(map(names_a_kernel, files)):
         results = {name: proofs.prove(name) for name in files}

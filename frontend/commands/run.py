@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spulab import inputs
-from spulab import machine_options as options
+from spulab.commands.options import inputs
+from spulab.commands.options import machine as options
 from spulab.support.files import write_atomically
 
 if TYPE_CHECKING:
@@ -80,8 +80,8 @@ def run(
 
     The program's output goes to standard output, and its status becomes the exit status.
     """
-    from spulab.dumps import Dumps
-    from spulab.profile_report import profile_lines
+    from spulab.commands.reports.dumps import Dumps
+    from spulab.commands.reports.profile import profile_lines
 
     setup = options.Setup(
         call=call,
@@ -129,7 +129,7 @@ def run(
 
 
 def _report(run: Run) -> Iterator[str]:
-    from spulab.dumps import quadword
+    from spulab.commands.reports.dumps import quadword
 
     def row(name: str, count: int, remark: str) -> str:
         return f"{name:<13}{count:>{len(f'{run.call_cycles or run.cycles:,}') + 2},}  {remark}".rstrip()

@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spulab.inputs import Cflags, Define, Defsym, Include, refuse_to_overwrite, source_options
-from spulab.machine_options import CpuOption
+from spulab.commands.options.inputs import (
+    Cflags,
+    Define,
+    Defsym,
+    Include,
+    refuse_to_overwrite,
+    source_options,
+)
+from spulab.commands.options.machine import CpuOption
 from spulab.support.errors import Location, SpuError
 
 if TYPE_CHECKING:
@@ -71,7 +78,7 @@ def schedule(
     cflags: Cflags = None,
 ) -> None:
     """Rewrite assembly so that it computes the same and runs faster."""
-    from spulab import schedule_report
+    from spulab.commands.reports import schedule as schedule_report
     from spulab.scheduler.assembly import driver
     from spulab.support.executors import open_executor
     from spulab.support.files import write_atomically
@@ -111,14 +118,14 @@ def schedule(
 def _assembly(file: str, options: SourceOptions, cflags: str | None) -> tuple[str, str]:
     """The text to schedule, and the name that its lines are counted under."""
     from spulab.isa.assembler.source import decode_source
-    from spulab.isa.elf import is_elf
-    from spulab.isa.loader import compile_c, split_flags
-    from spulab.kernels.catalogue import names_a_kernel
+    from spulab.isa.linking.elf import is_elf
+    from spulab.isa.linking.loader import compile_c, split_flags
+    from spulab.kernels.packaging.catalogue import names_a_kernel
     from spulab.support.files import read_bytes
     from spulab.support.toolchain import require_toolchain
 
     if names_a_kernel(file):
-        from spulab.kernels.build import build
+        from spulab.kernels.packaging.build import build
 
         built = build(file, scheduled=False)
         return built.assembly(), f"{built.kernel.name}.s"

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from spulab import inputs
-from spulab.machine_options import CpuOption
+from spulab.commands.options import inputs
+from spulab.commands.options.machine import CpuOption
 
 
 def timing(

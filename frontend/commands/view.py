@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spulab import inputs
-from spulab import machine_options as options
+from spulab.commands.options import inputs
+from spulab.commands.options import machine as options
 from spulab.support.errors import SpuError, did_you_mean
 
 if TYPE_CHECKING:
     from spulab.explore.recording import Recording
-    from spulab.kernels.build import Build
+    from spulab.kernels.packaging.build import Build
 
 _BESIDE = "A second version, side by side"
 
@@ -57,8 +57,8 @@ def view(
     """
     from spulab.explore.page import Page
     from spulab.explore.recording import record
-    from spulab.kernels.build import build
-    from spulab.kernels.catalogue import names_a_kernel
+    from spulab.kernels.packaging.build import build
+    from spulab.kernels.packaging.catalogue import names_a_kernel
 
     setup = options.Setup(
         call=call,
@@ -96,7 +96,7 @@ def view(
 
 
 def _with_arguments(setup: options.Setup, built: Build) -> options.Setup:
-    from spulab.kernels.harness import Harness
+    from spulab.kernels.packaging.harness import Harness
 
     exports = {export.name: export for export in built.kernel.exports}
     name = setup.call or next(iter(exports))

@@ -12,11 +12,19 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from spulab.isa.instruction_set import Flow, Instruction, decode
+from spulab.isa.processor import Processor, processor
 from spulab.isa.program import Program
-from spulab.isa.table import Flow, Instruction, decode
-from spulab.scheduler.analysis import Clock, FoundLoop, Limit, Line, LoopAnalysis, analyse_loop, find_loops
-from spulab.simulator.processor import Processor, processor
-from spulab.simulator.timing import TIMING_MODEL_VERSION, Issue
+from spulab.scheduler.analysis.paths import (
+    Clock,
+    FoundLoop,
+    Limit,
+    Line,
+    LoopAnalysis,
+    analyse_loop,
+    find_loops,
+)
+from spulab.simulator.timing.step import TIMING_MODEL_VERSION, Issue
 from spulab.support.errors import SpuError, did_you_mean
 
 LISTING_FORMAT_VERSION = 1

@@ -59,7 +59,7 @@ def view(spu: Spu, function: str | int, *arguments: Argument, against: Spu | Non
 
 
 def _render(recordings: Sequence[Recording]) -> str:
-    folder = resources.files("spulab") / "templates"
+    folder = resources.files("spulab.explore") / "templates"
     style, template, *scripts = (
         (folder / n).read_text("utf-8") for n in ("view.css", "view.html.j2", *_SCRIPTS)
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from spulab.explore.structure import Structure
 from spulab.simulator.run import Run
-from spulab.simulator.timing import TIMING_MODEL_VERSION
+from spulab.simulator.timing.step import TIMING_MODEL_VERSION
 
 PERFETTO_FORMAT_VERSION = 1
 MOST_STALLS = 500_000

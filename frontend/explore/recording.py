@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from spulab.isa.table import decode
+from spulab.isa.instruction_set import decode
 from spulab.simulator.hooks import Hook
 from spulab.simulator.run import Run
 from spulab.simulator.spu import Spu

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spulab.isa.table import Flow, Instruction, decode
+from spulab.isa.instruction_set import Flow, Instruction, decode
 from spulab.simulator.run import Run
 
 

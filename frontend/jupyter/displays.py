@@ -5,9 +5,9 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from spulab import schedule_report
+from spulab.commands.reports import schedule as schedule_report
+from spulab.isa.instruction_set import Instruction, decode
 from spulab.isa.program import Program
-from spulab.isa.table import Instruction, decode
 from spulab.jupyter import pictures
 from spulab.jupyter.markup import (
     MOST_ROWS,

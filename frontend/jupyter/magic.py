@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from spulab.commands.options.machine import Setup, require_proper_end
 from spulab.isa.assembler import assemble
 from spulab.jupyter.cell import LANES, Cell
-from spulab.machine_options import Setup, require_proper_end
 from spulab.simulator.hooks import Hook
 from spulab.simulator.spu import Spu
 from spulab.support.errors import SpuError, shorten

@@ -15,10 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from spulab.explore.listing import as_written
-from spulab.isa.table import Unit
+from spulab.isa.instruction_set import Unit
 from spulab.jupyter.markup import Html, counted, number
 from spulab.simulator.run import Run
-from spulab.simulator.timing import Stall
+from spulab.simulator.timing.step import Stall
 from spulab.simulator.trace import Executed
 from spulab.support.errors import shorten
 

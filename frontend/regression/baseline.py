@@ -13,7 +13,7 @@ from typing import Any
 from spulab.isa.program import Program
 from spulab.simulator.profile import Cost
 from spulab.simulator.run import Run
-from spulab.simulator.timing import TIMING_MODEL_VERSION
+from spulab.simulator.timing.step import TIMING_MODEL_VERSION
 from spulab.support.errors import Location, SpuError
 from spulab.support.files import read_bytes, write_atomically
 

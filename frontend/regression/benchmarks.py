@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from spulab.kernels.measure import Measurement
+from spulab.kernels.packaging.measure import Measurement
 from spulab.regression import baseline
 from spulab.regression.baseline import Record
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from spulab.isa.assembler.driver import SourceOptions
+from spulab.isa.processor import Processor
 from spulab.isa.program import Program
-from spulab.kernels.catalogue import names_a_kernel
-from spulab.kernels.loading import load_with_kernels
+from spulab.kernels.packaging.catalogue import names_a_kernel
+from spulab.kernels.packaging.loading import load_with_kernels
 from spulab.regression.checked_call import Output, checked_call
 from spulab.simulator.arguments import Argument
-from spulab.simulator.processor import Processor
 from spulab.simulator.run import Run
 from spulab.simulator.spu import Spu
 from spulab.simulator.system import Host

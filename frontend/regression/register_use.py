@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from spulab.isa.table import Instruction, decode
+from spulab.isa.instruction_set import Instruction, decode
 from spulab.simulator.run import Run
 
 _RESULT = 3

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from spulab.isa.assembler.driver import Assembler, SourceOptions, StrPath
-from spulab.isa.linker import link
+from spulab.isa.linking.linker import link
 from spulab.isa.program import Program
 
 

@@ -11,7 +11,7 @@ from functools import partial
 
 from spulab.isa.assembler.source import split_operands, string_bytes, unquote
 from spulab.isa.assembler.unit import Unit
-from spulab.isa.objects import Fixup
+from spulab.isa.linking.objects import Fixup
 from spulab.support.errors import SpuError, shorten
 from spulab.support.files import read_bytes
 

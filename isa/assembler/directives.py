@@ -8,7 +8,7 @@ from functools import partial
 from spulab.isa.assembler.data import Directive, count_of, operands
 from spulab.isa.assembler.source import STRING, split_operands, unquote
 from spulab.isa.assembler.unit import Unit
-from spulab.isa.objects import Binding, Symbol, SymbolType
+from spulab.isa.linking.objects import Binding, Symbol, SymbolType
 from spulab.isa.program import LOCAL_STORE_SIZE, too_large
 from spulab.support.errors import SpuError, shorten
 

@@ -22,7 +22,7 @@ from spulab.isa.assembler.instructions import (
 )
 from spulab.isa.assembler.source import Line, numbered_rows, statements_of
 from spulab.isa.assembler.unit import Unit
-from spulab.isa.objects import ObjectFile
+from spulab.isa.linking.objects import ObjectFile
 from spulab.support.errors import Location, SpuError, did_you_mean, shorten
 
 StrPath = str | os.PathLike[str]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from spulab.isa.assembler.source import CHARACTER, MAX_NESTING, STRING, unescape, unquote
-from spulab.isa.objects import Binding, Offset, Operation, Section, Symbol, Value
+from spulab.isa.linking.objects import Binding, Offset, Operation, Section, Symbol, Value
 from spulab.support.errors import SpuError, shorten
 
 Lookup = Callable[[str], Value]

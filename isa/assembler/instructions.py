@@ -12,9 +12,9 @@ from typing import NamedTuple
 from spulab.isa.assembler.expressions import combine, settle
 from spulab.isa.assembler.source import split_operands
 from spulab.isa.assembler.unit import Unit
-from spulab.isa.objects import Fixup, Value
+from spulab.isa.instruction_set import INSTRUCTIONS, Definition, Operand, OperandKind
+from spulab.isa.linking.objects import Fixup, Value
 from spulab.isa.program import LOCAL_STORE_SIZE, SourceLine
-from spulab.isa.table import INSTRUCTIONS, Definition, Operand, OperandKind
 from spulab.support.errors import SpuError, did_you_mean, shorten
 
 _ALIASES = {

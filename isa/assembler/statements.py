@@ -15,8 +15,8 @@ from spulab.isa.assembler.driver import Assembler, SourceOptions
 from spulab.isa.assembler.expansion import LABEL, Item
 from spulab.isa.assembler.expressions import NUMERIC_LABEL, TOKEN
 from spulab.isa.assembler.instructions import MNEMONICS, Parsed
-from spulab.isa.objects import Offset, Section, Symbol, Value
-from spulab.isa.table import Definition, Operand, OperandKind
+from spulab.isa.instruction_set import Definition, Operand, OperandKind
+from spulab.isa.linking.objects import Offset, Section, Symbol, Value
 from spulab.support.errors import Location
 
 _Common = tuple[str, str, Location, Section, int, int, frozenset[str], bool]

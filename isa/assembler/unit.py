@@ -9,7 +9,7 @@ from pathlib import Path
 
 from spulab.isa.assembler.expressions import NUMERIC_LABEL, anchor, evaluate, settle
 from spulab.isa.assembler.source import MAX_NESTING, Line
-from spulab.isa.objects import Binding, ObjectFile, Offset, Section, Symbol, Value, align_up
+from spulab.isa.linking.objects import Binding, ObjectFile, Offset, Section, Symbol, Value, align_up
 from spulab.isa.program import LOCAL_STORE_SIZE, too_large
 from spulab.support.errors import Location, SpuError, shorten
 

@@ -10,14 +10,14 @@ from dataclasses import replace
 
 from spulab.isa.abi import MOST_ARGUMENTS
 from spulab.isa.contract import FRAME, Claim, Lanes, Mark, Memory, Pointer, Range, Scalar
+from spulab.isa.instruction_set import INSTRUCTIONS
 from spulab.isa.program import SourceLine
-from spulab.isa.table import INSTRUCTIONS
 from spulab.kernels.builder.loop import Loop
 from spulab.kernels.builder.mistakes import caller, check_claims, check_lanes, check_ranges
 from spulab.kernels.builder.values import Buffer, Value
-from spulab.scheduler import routine
-from spulab.scheduler.ir import LOCALS, READ_ONLY, REGISTER_OPERANDS, Op, is_pure
-from spulab.scheduler.routine import DISPLACEMENT_REACH, FRAME_HEADER, FRAME_POINTER
+from spulab.scheduler.generated import routine
+from spulab.scheduler.generated.routine import DISPLACEMENT_REACH, FRAME_HEADER, FRAME_POINTER
+from spulab.scheduler.ir.operations import LOCALS, READ_ONLY, REGISTER_OPERANDS, Op, is_pure
 from spulab.support.errors import SpuError, did_you_mean
 
 _CALLER = "caller"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from spulab.isa.contract import Claim, Fact, Memory, Range
 from spulab.kernels.builder.mistakes import caller, check_claims
 from spulab.kernels.builder.values import Buffer, Value
-from spulab.scheduler import routine
+from spulab.scheduler.generated import routine
 from spulab.support.errors import SpuError
 
 if TYPE_CHECKING:

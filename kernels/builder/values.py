@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NoReturn
 
 from spulab.isa.contract import Memory
-from spulab.isa.table import INSTRUCTIONS
+from spulab.isa.instruction_set import INSTRUCTIONS
 from spulab.kernels.builder.mistakes import caller, shift_count
-from spulab.scheduler.ir import READ_ONLY, make
-from spulab.scheduler.routine import DISPLACEMENT_REACH
+from spulab.scheduler.generated.routine import DISPLACEMENT_REACH
+from spulab.scheduler.ir.operations import READ_ONLY, make
 from spulab.support.errors import SpuError
 
 if TYPE_CHECKING:

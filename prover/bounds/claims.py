@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from spulab.isa.abi import FIRST_ARGUMENT, LINK, LINK_SLOT, PRESERVED, STACK_POINTER, VOLATILE
 from spulab.isa.contract import Claim, Contract, Lanes, Pointer, Scalar
 from spulab.isa.lanes import wrapped
-from spulab.prover.bounds.algebra import fitted
 from spulab.prover.bounds.findings import Findings
-from spulab.prover.bounds.forms import Form
-from spulab.prover.bounds.memory import (
+from spulab.prover.symbolic.algebra import fitted
+from spulab.prover.symbolic.forms import Form
+from spulab.prover.symbolic.memory import (
     STACK,
     Memory,
     Reach,
@@ -21,9 +21,9 @@ from spulab.prover.bounds.memory import (
     unknown_lane,
     unknown_quadword,
 )
-from spulab.prover.bounds.products import bounds
-from spulab.prover.bounds.quadwords import Bytes, Kind, cut, lay_out
-from spulab.prover.bounds.reading import Reader
+from spulab.prover.symbolic.products import bounds
+from spulab.prover.symbolic.quadwords import Bytes, Kind, cut, lay_out
+from spulab.prover.symbolic.reading import Reader
 
 _VOLATILE = (LINK, *VOLATILE)
 

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
-from spulab.prover.bounds.forms import Atom, Division, Form
 from spulab.prover.report import Property
+from spulab.prover.symbolic.forms import Atom, Division, Form
 
 
 class Finding(NamedTuple):

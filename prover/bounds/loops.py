@@ -11,14 +11,14 @@ from collections.abc import Mapping
 
 from spulab.isa.contract import Claim, Range
 from spulab.isa.lanes import wrapped
-from spulab.prover.bounds.algebra import fitted
 from spulab.prover.bounds.claims import Claims
 from spulab.prover.bounds.findings import Findings
-from spulab.prover.bounds.forms import Atom, Form, number
-from spulab.prover.bounds.memory import Memory, Place, State
-from spulab.prover.bounds.products import bounds
-from spulab.prover.bounds.quadwords import Bytes, Kind, lay_out
-from spulab.prover.bounds.reading import Reader
+from spulab.prover.symbolic.algebra import fitted
+from spulab.prover.symbolic.forms import Atom, Form, number
+from spulab.prover.symbolic.memory import Memory, Place, State
+from spulab.prover.symbolic.products import bounds
+from spulab.prover.symbolic.quadwords import Bytes, Kind, lay_out
+from spulab.prover.symbolic.reading import Reader
 
 _WORDS = range(0, 16, 4)
 _Word = tuple[Place, int]

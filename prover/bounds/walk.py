@@ -8,19 +8,19 @@ from spulab.isa import contract as stated
 from spulab.isa.abi import LINK
 from spulab.isa.contract import FRAME, Contract, Cut, Mark, Pointer
 from spulab.isa.definition import Branch
+from spulab.isa.instruction_set import Flow, Instruction
 from spulab.isa.lanes import Binary, Lanes, Load, Op, Pack
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
-from spulab.isa.table import Flow, Instruction
-from spulab.prover.bounds.algebra import Algebra
 from spulab.prover.bounds.claims import Claims
-from spulab.prover.bounds.evaluation import Evaluation, with_constants
 from spulab.prover.bounds.findings import Finding, Findings, Unprovable
-from spulab.prover.bounds.forms import Atom, Form
 from spulab.prover.bounds.loops import Hypothesis
-from spulab.prover.bounds.memory import STACK, Memory, Place, Reach, State
-from spulab.prover.bounds.quadwords import Bytes, Kind, choose, constant_value, cut, is_constant
-from spulab.prover.bounds.reading import Reader
 from spulab.prover.report import instruction_at
+from spulab.prover.symbolic.algebra import Algebra
+from spulab.prover.symbolic.evaluation import Evaluation, with_constants
+from spulab.prover.symbolic.forms import Atom, Form
+from spulab.prover.symbolic.memory import STACK, Memory, Place, Reach, State
+from spulab.prover.symbolic.quadwords import Bytes, Kind, choose, constant_value, cut, is_constant
+from spulab.prover.symbolic.reading import Reader
 
 _LONGEST_UNROLLING = 60_000
 """Instructions."""

@@ -12,9 +12,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from spulab.isa.abi import FIRST_ARGUMENT, LINK, MOST_ARGUMENTS, PRESERVED
+from spulab.isa.instruction_set import Flow, Instruction, Meaning
 from spulab.isa.lanes import Lanes, Load, Opaque, Pack
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
-from spulab.isa.table import Flow, Instruction, Meaning
 from spulab.prover.report import Failure, Proof, failure, instruction_at
 from spulab.prover.secrecy.bits import PUBLIC, SECRET, Bits, Evaluation, Quadword
 from spulab.prover.secrecy.memory import Frame, Memory, State, entry_state

@@ -9,21 +9,21 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from spulab.isa.table import INSTRUCTIONS, Flow, Unit
-from spulab.scheduler.allocate import OutOfRegisters
+from spulab.isa.instruction_set import INSTRUCTIONS, Flow, Unit
+from spulab.isa.processor import Processor
 from spulab.scheduler.assembly.calls import CallGraph, flow_of
-from spulab.scheduler.assembly.layout import Piece
 from spulab.scheduler.assembly.liveness import Liveness, mask_of, members
 from spulab.scheduler.assembly.loops import SourceLoop
 from spulab.scheduler.assembly.source import FIRST_SYMBOLIC, BasicBlock, Function, is_filler, target_of
 from spulab.scheduler.assembly.symbolic import choose_homes
-from spulab.scheduler.block import Effort, Schedule, schedule_block
-from spulab.scheduler.ir import STACK, Block, Op, is_effect, is_move, make
+from spulab.scheduler.block.allocate import OutOfRegisters
+from spulab.scheduler.block.driver import Effort, Schedule, schedule_block
+from spulab.scheduler.block.place import LNOP, NOP, Row, measure, pack
+from spulab.scheduler.ir.operations import STACK, Block, Op, is_effect, is_move, make
+from spulab.scheduler.layout.code import Piece
 from spulab.scheduler.pipelining.body import Exit, Loop, Step
 from spulab.scheduler.pipelining.expand import Expansion, Stretch
 from spulab.scheduler.pipelining.search import MOST_STEPS, Outcome, pipeline
-from spulab.scheduler.place import LNOP, NOP, Row, measure, pack
-from spulab.simulator.processor import Processor
 from spulab.support.errors import SpuError
 
 _ALLOCATABLE = frozenset(range(STACK + 1, FIRST_SYMBOLIC))

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from spulab.isa.table import Flow
+from spulab.isa.instruction_set import Flow
 from spulab.scheduler.assembly.source import FIRST_SYMBOLIC, BasicBlock, Function, Source, target_of
-from spulab.scheduler.ir import LINK, STACK, VOLATILE
+from spulab.scheduler.ir.operations import LINK, STACK, VOLATILE
 
 T = TypeVar("T")
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from spulab.isa.table import Flow
-from spulab.scheduler.analysis import Clock, LoopAnalysis, Visit, analyse_loop, steady_cycles
-from spulab.scheduler.assembly.layout import Layout, Outcomes
+from spulab.isa.instruction_set import Flow
+from spulab.isa.processor import Processor
+from spulab.scheduler.analysis.paths import Clock, LoopAnalysis, Visit, analyse_loop, steady_cycles
 from spulab.scheduler.assembly.loops import Route, SourceLoop
 from spulab.scheduler.assembly.source import Source
-from spulab.simulator.processor import Processor
+from spulab.scheduler.layout.code import Layout, Outcomes
 
 
 class CallCost(NamedTuple):

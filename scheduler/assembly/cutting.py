@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 
 from spulab.isa.assembler.statements import Comment, Directive, Label, Operation, Statement
+from spulab.isa.instruction_set import Flow, Unit
 from spulab.isa.program import SourceLine
-from spulab.isa.table import Flow, Unit
 from spulab.scheduler.assembly.references import Place, References, takes_addresses
 from spulab.scheduler.assembly.source import BasicBlock, Function, Source, ends_block, is_padding
-from spulab.scheduler.ir import Op, make
+from spulab.scheduler.ir.operations import Op, make
 from spulab.support.errors import SpuError
 
 _MARKER = re.compile(r"\W*spulab:\s*(begin|end)\W*")

@@ -9,11 +9,11 @@ from typing import Any
 
 from spulab.isa.assembler.driver import SourceOptions
 from spulab.isa.assembler.statements import read_statements
+from spulab.isa.processor import Processor, processor
 from spulab.scheduler.assembly.blocks import Settings
 from spulab.scheduler.assembly.calls import CallGraph
 from spulab.scheduler.assembly.expectations import Expectations, read_profile
 from spulab.scheduler.assembly.function import FunctionScheduler
-from spulab.scheduler.assembly.layout import Layout
 from spulab.scheduler.assembly.liveness import MOST_RESULTS, Liveness
 from spulab.scheduler.assembly.loops import find_loops
 from spulab.scheduler.assembly.origins import Tracker, assign_regions, pin_measured_code
@@ -21,9 +21,9 @@ from spulab.scheduler.assembly.output import write_file
 from spulab.scheduler.assembly.reading import is_constant, read
 from spulab.scheduler.assembly.report import Scheduled
 from spulab.scheduler.assembly.source import Function, Source
-from spulab.scheduler.block import Effort
-from spulab.scheduler.checker import WrongSchedule
-from spulab.simulator.processor import Processor, processor
+from spulab.scheduler.block.driver import Effort
+from spulab.scheduler.check.block import WrongSchedule
+from spulab.scheduler.layout.code import Layout
 from spulab.support.errors import Location, SpuError, did_you_mean, shorten
 from spulab.support.progress import track
 

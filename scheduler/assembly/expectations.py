@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from spulab.isa.table import Flow
+from spulab.isa.instruction_set import Flow
 from spulab.scheduler.assembly.calls import CallGraph, flow_of
 from spulab.scheduler.assembly.loops import SourceLoop
 from spulab.scheduler.assembly.source import BasicBlock, Function, Source, target_of
-from spulab.scheduler.ir import Op
+from spulab.scheduler.ir.operations import Op
 from spulab.scheduler.pipelining.overlap import Sum, sum_of
 from spulab.simulator.profile import PROFILE_FORMAT_VERSION
 from spulab.support.errors import SpuError

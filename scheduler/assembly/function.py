@@ -7,23 +7,23 @@ import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from spulab.isa.table import Flow, Unit
-from spulab.scheduler.analysis import Limit
+from spulab.isa.instruction_set import Flow, Unit
+from spulab.scheduler.analysis.bound import pipe_bound
+from spulab.scheduler.analysis.paths import Limit
 from spulab.scheduler.assembly import costs
-from spulab.scheduler.assembly.arrange import Arranger, Treatment
 from spulab.scheduler.assembly.blocks import BlockScheduler, Settings
 from spulab.scheduler.assembly.calls import CallGraph, flow_of
 from spulab.scheduler.assembly.expectations import Expectations
-from spulab.scheduler.assembly.hazards import find_hazards
-from spulab.scheduler.assembly.layout import Layout, Piece, as_written
 from spulab.scheduler.assembly.liveness import Liveness, members
 from spulab.scheduler.assembly.loops import SourceLoop, routes
 from spulab.scheduler.assembly.report import FunctionReport, LoopReport
 from spulab.scheduler.assembly.source import BasicBlock, Function, is_filler
-from spulab.scheduler.assembly.verify import Claims, Cut, Item, KernelHead, check_function
-from spulab.scheduler.bound import pipe_bound
+from spulab.scheduler.block.place import HINT_REACH
+from spulab.scheduler.check.function import Claims, Cut, Item, KernelHead, check_function
+from spulab.scheduler.layout.arrange import Arranger, Treatment
+from spulab.scheduler.layout.code import Layout, Piece, as_written
+from spulab.scheduler.layout.hazards import find_hazards
 from spulab.scheduler.pipelining.search import Outcome
-from spulab.scheduler.place import HINT_REACH
 from spulab.support.errors import SpuError
 
 _WORTH_PIPELINING = Fraction(99, 100)

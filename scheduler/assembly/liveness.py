@@ -13,11 +13,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from spulab.isa.table import Flow
+from spulab.isa.instruction_set import Flow
 from spulab.scheduler.assembly.calls import CallGraph, flow_of
 from spulab.scheduler.assembly.origins import Tracker
 from spulab.scheduler.assembly.source import FIRST_SYMBOLIC, BasicBlock, Function, target_of
-from spulab.scheduler.ir import FIRST_ARGUMENT, LINK, PRESERVED, STACK, VOLATILE
+from spulab.scheduler.ir.operations import FIRST_ARGUMENT, LINK, PRESERVED, STACK, VOLATILE
 
 MOST_RESULTS = 72
 USUAL_RESULTS = 8

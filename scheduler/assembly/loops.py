@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from spulab.isa.table import Flow
+from spulab.isa.instruction_set import Flow
 from spulab.scheduler.assembly.calls import CallGraph, flow_of, reachable
-from spulab.scheduler.assembly.layout import is_zero_test
 from spulab.scheduler.assembly.source import BasicBlock, Function, Source
+from spulab.scheduler.layout.code import is_zero_test
 
 MOST_ROUTES = 64
 _MOST_STEPS = 20_000

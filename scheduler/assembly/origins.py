@@ -9,10 +9,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 
-from spulab.isa.table import Flow, Memory, Unit
+from spulab.isa.instruction_set import Flow, Memory, Unit
 from spulab.scheduler.assembly.calls import CallGraph, flow_of
 from spulab.scheduler.assembly.source import FIRST_SYMBOLIC, BasicBlock, Function, is_filler
-from spulab.scheduler.ir import ANYWHERE, READ_ONLY, STACK, Op, is_move, symbol_and_offset
+from spulab.scheduler.ir.operations import ANYWHERE, READ_ONLY, STACK, Op, is_move, symbol_and_offset
 
 Origins = frozenset[str]
 State = list[Origins]

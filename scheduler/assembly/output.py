@@ -6,15 +6,15 @@ import os
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 from spulab.isa.assembler.statements import Comment, Label, Operation, Statement, read_statements
-from spulab.isa.table import Flow, OperandKind
-from spulab.scheduler.analysis import Clock
-from spulab.scheduler.assembly.layout import Layout, Piece
+from spulab.isa.instruction_set import Flow, OperandKind
+from spulab.isa.processor import Processor
+from spulab.scheduler.analysis.paths import Clock
 from spulab.scheduler.assembly.source import Function, Source, is_padding, target_of
-from spulab.scheduler.checker import WrongSchedule
-from spulab.scheduler.ir import Op
-from spulab.scheduler.listing import spell
-from spulab.scheduler.rewrites import pooled
-from spulab.simulator.processor import Processor
+from spulab.scheduler.check.block import WrongSchedule
+from spulab.scheduler.ir.listing import spell
+from spulab.scheduler.ir.operations import Op
+from spulab.scheduler.layout.code import Layout, Piece
+from spulab.scheduler.optimise.rewrites import pooled
 
 _HEADER = (
     "# Scheduled by spulab. After each instruction: its cycle since the last label, and its source line."

@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 
 from spulab.isa.assembler.statements import Argument, Directive, Label, Operation, Statement
+from spulab.isa.instruction_set import Flow, Memory, OperandKind
 from spulab.isa.program import SourceLine
-from spulab.isa.table import Flow, Memory, OperandKind
 from spulab.scheduler.assembly.cutting import cut
 from spulab.scheduler.assembly.references import References, takes_addresses, transfers
 from spulab.scheduler.assembly.source import FIRST_SYMBOLIC, Function, Source, is_padding
-from spulab.scheduler.ir import Op
+from spulab.scheduler.ir.operations import Op
 
 _NAME = r"\s*[A-Za-z_.$][\w.$]*\s*"
 _NAME_OR_DIFFERENCE = re.compile(rf"{_NAME}(-{_NAME})?")

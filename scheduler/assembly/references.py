@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from spulab.isa.assembler.statements import Directive, Operation, Statement
-from spulab.isa.objects import Section
-from spulab.isa.table import Flow
+from spulab.isa.instruction_set import Flow
+from spulab.isa.linking.objects import Section
 from spulab.scheduler.assembly.source import EXPORTS, Source
 
 _DESCRIPTIONS = (*EXPORTS, ".type", ".size", ".hidden", ".protected", ".internal", ".local", ".extern")

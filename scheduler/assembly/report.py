@@ -6,7 +6,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
-from spulab.simulator.timing import TIMING_MODEL_VERSION
+from spulab.simulator.timing.step import TIMING_MODEL_VERSION
 
 REPORT_FORMAT_VERSION = 1
 

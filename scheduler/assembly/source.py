@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from spulab.isa.assembler.statements import Directive, Label, Statement
-from spulab.isa.objects import Section
-from spulab.isa.table import Flow, Unit
-from spulab.scheduler.ir import STACK, Op, is_pure
+from spulab.isa.instruction_set import Flow, Unit
+from spulab.isa.linking.objects import Section
+from spulab.scheduler.ir.operations import STACK, Op, is_pure
 from spulab.support.errors import Location
 
 FIRST_SYMBOLIC = 128

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from spulab.isa.table import Flow
+from spulab.isa.instruction_set import Flow
 from spulab.scheduler.assembly.calls import CallGraph, flow_of
 from spulab.scheduler.assembly.liveness import EVERY, Liveness, mask_of, members
 from spulab.scheduler.assembly.source import FIRST_SYMBOLIC, BasicBlock, Function
-from spulab.scheduler.ir import STACK
+from spulab.scheduler.ir.operations import STACK
 from spulab.support.errors import Location, SpuError, shorten
 
 

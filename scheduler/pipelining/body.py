@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from spulab.isa.table import Memory
-from spulab.scheduler.analysis import Edge
-from spulab.scheduler.ir import EVEN, ODD, Op, is_move, is_tied
+from spulab.isa.instruction_set import Memory
+from spulab.isa.processor import Processor
+from spulab.scheduler.analysis.paths import Edge
+from spulab.scheduler.ir.operations import EVEN, ODD, Op, is_move, is_tied
 from spulab.scheduler.pipelining.overlap import memory_dependences
-from spulab.simulator.processor import Processor
 
 
 @dataclass(frozen=True)

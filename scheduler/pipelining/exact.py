@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from spulab.isa.table import Unit
-from spulab.scheduler.analysis import Edge
-from spulab.scheduler.exact import solver_for
+from spulab.isa.instruction_set import Unit
+from spulab.scheduler.analysis.paths import Edge
+from spulab.scheduler.block.exact import solver_for
 from spulab.scheduler.pipelining.modulo import Problem
 
 _WORK = 4.0

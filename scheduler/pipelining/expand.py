@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from spulab.scheduler.ir import Block, Op, move
+from spulab.scheduler.ir.operations import Block, Op, move
 from spulab.scheduler.pipelining.body import Exit, Invariant, Loop, Source, Use
 from spulab.scheduler.pipelining.registers import Timetable
 

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from spulab.isa.table import Unit
-from spulab.scheduler.analysis import Edge
-from spulab.scheduler.ir import EVEN, ODD
+from spulab.isa.instruction_set import Unit
+from spulab.isa.processor import Processor
+from spulab.scheduler.analysis.paths import Edge
+from spulab.scheduler.ir.operations import EVEN, ODD
 from spulab.scheduler.pipelining.body import Body
-from spulab.simulator.processor import Processor
 
 _FAR = 1 << 28
 _UNBOUNDED = _FAR // 2

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from spulab.isa.instruction_set import Memory
 from spulab.isa.program import LOCAL_STORE_SIZE
-from spulab.isa.table import Memory
-from spulab.scheduler.ir import ANYWHERE, READ_ONLY, Op, is_move, symbol_and_offset
+from spulab.scheduler.ir.operations import ANYWHERE, READ_ONLY, Op, is_move, symbol_and_offset
 
 HORIZON = 24
 """Accesses further apart than this many passes are simply kept in order."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from dataclasses import replace
 
-from spulab.scheduler.balance import balance
-from spulab.scheduler.ir import Block, Op, is_move, is_tied
+from spulab.scheduler.ir.operations import Block, Op, is_move, is_tied
+from spulab.scheduler.optimise.balance import balance
 from spulab.scheduler.pipelining.body import Exit, Loop, Step
 
 _FIRST_VALUE = 1 << 20

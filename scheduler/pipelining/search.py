@@ -9,8 +9,9 @@ from concurrent.futures import Executor
 from fractions import Fraction
 from typing import NamedTuple
 
-from spulab.scheduler.analysis import Edge, slowest_circle
-from spulab.scheduler.block import Effort
+from spulab.isa.processor import Processor
+from spulab.scheduler.analysis.paths import Edge, slowest_circle
+from spulab.scheduler.block.driver import Effort
 from spulab.scheduler.pipelining import exact, modulo
 from spulab.scheduler.pipelining.body import Body, Loop, build_body, dependences
 from spulab.scheduler.pipelining.expand import Expansion, expand
@@ -18,8 +19,7 @@ from spulab.scheduler.pipelining.overlap import HORIZON
 from spulab.scheduler.pipelining.rebalance import rebalanced
 from spulab.scheduler.pipelining.registers import Timetable, assign_registers, least_unrolling
 from spulab.scheduler.pipelining.tighten import tightened
-from spulab.simulator.hazards import ERRATUM_RUN, FIRST_HBRP_WITHIN, SECOND_HBRP_WITHIN
-from spulab.simulator.processor import Processor
+from spulab.simulator.timing.hazards import ERRATUM_RUN, FIRST_HBRP_WITHIN, SECOND_HBRP_WITHIN
 
 MOST_STEPS = 700
 """A longer loop has enough to do within a pass."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from spulab.scheduler.analysis import Edge
+from spulab.scheduler.analysis.paths import Edge
 from spulab.scheduler.pipelining.body import Use, readers
 from spulab.scheduler.pipelining.modulo import Problem, Table
 

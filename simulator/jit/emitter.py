@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from spulab.isa import lanes
 from spulab.isa.floating.status import DEFINED_BITS
+from spulab.isa.instruction_set import Flow, Instruction, Meaning, Memory, Unit
 from spulab.isa.program import LOCAL_STORE_SIZE
-from spulab.isa.table import Flow, Instruction, Meaning, Memory, Unit
 from spulab.simulator import machine
 from spulab.simulator.blocks import Block
 from spulab.simulator.jit import doubles, exits, plan, singles
@@ -20,7 +20,7 @@ from spulab.simulator.jit.plan import Group, Place
 from spulab.simulator.jit.products import Products
 from spulab.simulator.jit.protocol import Outcome
 from spulab.simulator.jit.text import Text, Value, literal, quadword
-from spulab.simulator.passages import NO_HINT
+from spulab.simulator.timing.passages import NO_HINT
 
 _STATUS = (machine.FPSCR - machine.REGISTERS) // 16
 """The FPSCR follows the registers, and is treated as one more."""

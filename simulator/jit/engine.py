@@ -11,7 +11,7 @@ from spulab.simulator.jit import protocol
 from spulab.simulator.jit.links import Links, Node
 from spulab.simulator.jit.protocol import Outcome
 from spulab.simulator.jit.translation import Translations
-from spulab.simulator.passages import Passage
+from spulab.simulator.timing.passages import Passage
 from spulab.support.errors import SpuError
 
 if TYPE_CHECKING:

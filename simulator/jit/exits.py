@@ -10,7 +10,7 @@ from spulab.simulator.blocks import Block
 from spulab.simulator.jit import protocol
 from spulab.simulator.jit.protocol import Outcome
 from spulab.simulator.jit.text import Text, Value, literal
-from spulab.simulator.timing import Hinted
+from spulab.simulator.timing.step import Hinted
 
 ARENA = "%arena"
 INCOMING_HINT = Value("%hint", 1, 64)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spulab.simulator.blocks import Block
 from spulab.simulator.jit import protocol
 from spulab.simulator.jit.protocol import EDGE_COUNT, EDGE_CYCLES, EDGE_WORDS, NODE_EDGES, NODE_WORDS
-from spulab.simulator.passages import EXITS, Passage, State, passage
+from spulab.simulator.timing.passages import EXITS, Passage, State, passage
 
 if TYPE_CHECKING:
     from spulab.simulator.jit.compiler import Code

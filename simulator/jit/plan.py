@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from spulab.isa import lanes
-from spulab.isa.table import Definition, Instruction, Memory, OperandKind
+from spulab.isa.instruction_set import Definition, Instruction, Memory, OperandKind
 from spulab.simulator.blocks import Block
 
 

@@ -6,7 +6,7 @@ of the timing model, and has an *edge* for each way out of the block there.
 
 import enum
 
-from spulab.simulator.passages import EXITS
+from spulab.simulator.timing.passages import EXITS
 
 NODE_CODE, NODE_KEY, NODE_EDGES = range(3)
 EDGE_COUNT, EDGE_CYCLES, EDGE_NEXT, EDGE_STATE = range(4)

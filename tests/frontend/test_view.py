@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import spulab
-from spulab.kernels.build import build
+from spulab.kernels.packaging.build import build
 
 CALLS = """
 f:      ori     $10,$0,0

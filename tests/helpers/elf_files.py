@@ -3,7 +3,7 @@
 import struct
 
 from spulab import assemble
-from spulab.isa.elf import write_executable
+from spulab.isa.linking.elf import write_executable
 
 SOURCE = """
     .global _start, f

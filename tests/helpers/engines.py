@@ -4,7 +4,7 @@ import hashlib
 import itertools
 
 import spulab
-from spulab.isa.table import INSTRUCTIONS, Flow, Memory, OperandKind, Unit
+from spulab.isa.instruction_set import INSTRUCTIONS, Flow, Memory, OperandKind, Unit
 
 COMPUTING = [
     definition

@@ -3,10 +3,10 @@
 import struct
 
 from spulab.kernels import Export, Function, Kernel, Range
-from spulab.kernels.build import build
-from spulab.kernels.harness import Harness
 from spulab.kernels.limbs.field import pairs_of
 from spulab.kernels.limbs.pairs import limbs_of
+from spulab.kernels.packaging.build import build
+from spulab.kernels.packaging.harness import Harness
 
 
 def as_bytes(lanes):

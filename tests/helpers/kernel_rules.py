@@ -3,11 +3,12 @@
 import functools
 from random import Random
 
+from helpers.monitor import Monitor
+
 from spulab.isa.contract import Pointer
-from spulab.isa.table import Unit, decode
-from spulab.kernels.build import FREE_FROM, build
-from spulab.kernels.harness import Harness, lay_out
-from spulab.prover.monitor import Monitor
+from spulab.isa.instruction_set import Unit, decode
+from spulab.kernels.packaging.build import FREE_FROM, build
+from spulab.kernels.packaging.harness import Harness, lay_out
 from spulab.regression.checked_call import Output, checked_call
 from spulab.simulator.hooks import Hook
 from spulab.simulator.spu import Spu

@@ -7,7 +7,7 @@ import pytest
 import spulab
 from spulab import SpuError
 from spulab.isa import Cs, CsAccess, CsGroup, CsMem, CsOp
-from spulab.isa.table import INSTRUCTIONS, OperandKind, decode
+from spulab.isa.instruction_set import INSTRUCTIONS, OperandKind, decode
 
 UNDEFINED = bytes.fromhex("00800000")
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from spulab.isa.floating import OPERATIONS
-from spulab.isa.table import INSTRUCTIONS, Unit
+from spulab.isa.instruction_set import INSTRUCTIONS, Unit
 
 OVERFLOW, UNDERFLOW, DIFFERS = 4, 2, 1
 D_OVERFLOW, D_UNDERFLOW, INEXACT, INVALID, NAN, DENORMAL = 0x2000, 0x1000, 0x800, 0x400, 0x200, 0x100

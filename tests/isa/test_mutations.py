@@ -11,7 +11,7 @@ from helpers.assembly_samples import PREPROCESSED, SAMPLES
 from spulab import SpuError, load
 from spulab.isa.assembler.source import read_source
 from spulab.isa.assembler.statements import read_statements
-from spulab.isa.elf import write_executable
+from spulab.isa.linking.elf import write_executable
 
 EFFORT = int(os.environ.get("SPULAB_MUTATIONS", "1"))
 TOKEN = re.compile(r"[\w.$]+|\s+|.")
@@ -86,7 +86,7 @@ def test_executables(tmp_path):
 
 @pytest.mark.parametrize("make", [elf_files.relocatable, elf_files.archive])
 def test_objects_and_archives(tmp_path, make, monkeypatch):
-    monkeypatch.setattr("spulab.isa.loader.find_toolchain", lambda: None)
+    monkeypatch.setattr("spulab.isa.linking.loader.find_toolchain", lambda: None)
     rng, data = random.Random(4), make()
     (tmp_path / "a.s").write_text(".global outside\noutside: br g")
     survives(tmp_path / "b.o", (mutated_bytes(rng, data) for _ in range(700 * EFFORT)), tmp_path / "a.s")

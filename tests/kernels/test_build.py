@@ -6,11 +6,11 @@ from helpers.kernel_rules import assert_rules
 from helpers.small_kernel import SLOWER, WRONG, write_kernel
 
 from spulab import SpuError
-from spulab.kernels import catalogue
-from spulab.kernels.build import build
-from spulab.kernels.catalogue import Entry, find_kernel, kernel_names, names_a_kernel
-from spulab.kernels.harness import Harness
-from spulab.scheduler import generated
+from spulab.kernels.packaging import catalogue
+from spulab.kernels.packaging.build import build
+from spulab.kernels.packaging.catalogue import Entry, find_kernel, kernel_names, names_a_kernel
+from spulab.kernels.packaging.harness import Harness
+from spulab.scheduler.generated import driver as generated
 from spulab.support import cache
 
 

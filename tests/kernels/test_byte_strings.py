@@ -4,9 +4,9 @@ import pytest
 
 from spulab import Hook, Spu
 from spulab.kernels import Export, Kernel
-from spulab.kernels.build import build
 from spulab.kernels.builder import Function
 from spulab.kernels.byte_strings import load_bytes, store_bytes
+from spulab.kernels.packaging.build import build
 
 AREA = 0x30000
 

@@ -1,8 +1,8 @@
 import pytest
 from helpers.x25519_vectors import EDGES, ITERATED, NINE, RFC_7748, P, by_cryptography
 
-from spulab.kernels.curve25519.inversion import invert
-from spulab.kernels.curve25519.rfc7748 import x25519
+from spulab.kernels.curves.curve25519.inversion import invert
+from spulab.kernels.curves.curve25519.rfc7748 import x25519
 
 
 @pytest.mark.parametrize(("scalar", "point", "result"), RFC_7748 + EDGES, ids=lambda value: value[:2].hex())

@@ -18,10 +18,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spulab.kernels import Export, Kernel
-from spulab.kernels.build import build
 from spulab.kernels.builder import Function, finish
-from spulab.kernels.harness import Harness
-from spulab.kernels.x25519_paper import elements, encoding, functions
+from spulab.kernels.packaging.build import build
+from spulab.kernels.packaging.harness import Harness
+from spulab.kernels.suites.x25519_paper import elements, encoding, functions
 
 POSITIONS = [-(-51 * i // 4) for i in range(40)]
 FULL = [2**13] * 20

@@ -9,7 +9,7 @@ from helpers.kernel_rules import built
 
 import spulab
 from spulab.isa.contract import Claim, Range
-from spulab.kernels.catalogue import kernel_names
+from spulab.kernels.packaging.catalogue import kernel_names
 from spulab.prover.kernels import prove_contracts
 
 POLY1305 = str(Path(__file__).parents[2] / "examples" / "poly1305.py")

@@ -1,8 +1,8 @@
 import pytest
+from helpers.monitor import ContractError, Monitor
 from helpers.small_kernels import small_kernel
 
 from spulab.kernels import Claim, Function, Range
-from spulab.prover.monitor import ContractError, Monitor
 
 
 def words(value):

@@ -7,16 +7,16 @@ import pytest
 from helpers.integer_oracle import ORACLE, join, random_quad, split
 
 from spulab.isa.contract import Range
-from spulab.isa.interpreter import Interpreter
-from spulab.isa.table import INSTRUCTIONS, decode
-from spulab.prover.bounds.algebra import Algebra
-from spulab.prover.bounds.evaluation import Evaluation, with_constants
+from spulab.isa.instruction_set import INSTRUCTIONS, decode
 from spulab.prover.bounds.findings import Findings
-from spulab.prover.bounds.memory import unknown_lane
-from spulab.prover.bounds.products import bounds
-from spulab.prover.bounds.quadwords import constant_value, cut, is_constant
-from spulab.prover.bounds.reading import Reader
 from spulab.prover.secrecy import bits
+from spulab.prover.symbolic.algebra import Algebra
+from spulab.prover.symbolic.evaluation import Evaluation, with_constants
+from spulab.prover.symbolic.memory import unknown_lane
+from spulab.prover.symbolic.products import bounds
+from spulab.prover.symbolic.quadwords import constant_value, cut, is_constant
+from spulab.prover.symbolic.reading import Reader
+from spulab.simulator.reference.interpreter import Interpreter
 
 INPUTS, LENGTH, SECRET = 6, 12, 0
 COMMON = "a sf ah sfh mpy mpya mpyu mpyhha mpyhhu and andi or xor selb shufb shli rotmi rotmai cg addx"

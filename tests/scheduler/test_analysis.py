@@ -3,11 +3,11 @@ from fractions import Fraction
 import pytest
 
 import spulab
-from spulab.isa.table import decode
-from spulab.scheduler.analysis import Edge, Limit, Line, analyse_loop, find_loops, slowest_circle
-from spulab.scheduler.graph import build_graph
-from spulab.scheduler.ir import make
-from spulab.simulator.processor import CBE
+from spulab.isa.instruction_set import decode
+from spulab.isa.processor import CBE
+from spulab.scheduler.analysis.graph import build_graph
+from spulab.scheduler.analysis.paths import Edge, Limit, Line, analyse_loop, find_loops, slowest_circle
+from spulab.scheduler.ir.operations import make
 
 
 def loops_of(text):

@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 
 import spulab
-from spulab.isa.table import INSTRUCTIONS, Memory
-from spulab.scheduler.balance import balance
-from spulab.scheduler.block import Effort, schedule_block
-from spulab.scheduler.bound import recurrence_bound, straight_bound
-from spulab.scheduler.checker import WrongSchedule, check_block
-from spulab.scheduler.exact import solve_windows
-from spulab.scheduler.graph import build_graph
-from spulab.scheduler.ir import Block, Op, make
-from spulab.scheduler.listing import spell
-from spulab.scheduler.rewrites import TABLE, bytes_of, pooled, rearranged
-from spulab.simulator.processor import CBE
+from spulab.isa.instruction_set import INSTRUCTIONS, Memory
+from spulab.isa.processor import CBE
+from spulab.scheduler.analysis.bound import recurrence_bound, straight_bound
+from spulab.scheduler.analysis.graph import build_graph
+from spulab.scheduler.block.driver import Effort, schedule_block
+from spulab.scheduler.block.exact import solve_windows
+from spulab.scheduler.check.block import WrongSchedule, check_block
+from spulab.scheduler.ir.listing import spell
+from spulab.scheduler.ir.operations import Block, Op, make
+from spulab.scheduler.optimise.balance import balance
+from spulab.scheduler.optimise.rewrites import TABLE, bytes_of, pooled, rearranged
 from spulab.support.executors import open_executor
 
 DATA = 0x30000

@@ -7,8 +7,8 @@ import pytest
 
 import spulab
 from spulab.kernels.builder import Function, finish
-from spulab.scheduler.block import Effort
-from spulab.scheduler.generated import schedule_routine
+from spulab.scheduler.block.driver import Effort
+from spulab.scheduler.generated.driver import schedule_routine
 
 MASK = 0xFFFFFFFF
 INPUT, OUTPUT = 0x30000, 0x34000

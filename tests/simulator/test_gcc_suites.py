@@ -11,7 +11,7 @@ from helpers import gcc_suites
 from helpers.gcc_suites import IEEE, TARGET, TORTURE
 
 import spulab
-from spulab.isa.elf import read_executable
+from spulab.isa.linking.elf import read_executable
 
 pytestmark = pytest.mark.toolchain
 

@@ -6,7 +6,8 @@ import pytest
 
 import spulab
 from spulab import Host, Spu, SpuError
-from spulab.simulator import tally, watchdog
+from spulab.simulator import watchdog
+from spulab.simulator.timing import tally
 
 ADD = "f: a $3,$3,$4\n bi $0"
 RETURN = "f: bi $0\n .data\n table: .long 7"

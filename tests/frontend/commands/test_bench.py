@@ -4,9 +4,9 @@ import pytest
 from helpers.small_kernel import SLOWER, WRONG, write_kernel
 
 from spulab import Spu
-from spulab.kernels import catalogue
-from spulab.kernels.build import build
-from spulab.kernels.catalogue import Entry
+from spulab.kernels.packaging import catalogue
+from spulab.kernels.packaging.build import build
+from spulab.kernels.packaging.catalogue import Entry
 
 
 def results(outcome):
@@ -14,7 +14,7 @@ def results(outcome):
 
 
 def test_the_main_job_shows_the_papers_figures(command, monkeypatch):
-    entries = Entry("x25519-paper", "spulab.kernels.x25519_paper", headline=True), Entry("other", "")
+    entries = Entry("x25519-paper", "spulab.kernels.suites.x25519_paper", headline=True), Entry("other", "")
     monkeypatch.setattr(catalogue, "ENTRIES", entries)
     outcome = command("bench")
     assert outcome.status == 0

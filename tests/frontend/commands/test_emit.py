@@ -6,9 +6,9 @@ from helpers.kernel_rules import built
 from helpers.small_kernel import WRONG, write_kernel
 
 import spulab
-from spulab.kernels.catalogue import kernel_names
-from spulab.kernels.harness import Harness
-from spulab.kernels.header import header
+from spulab.kernels.packaging.catalogue import kernel_names
+from spulab.kernels.packaging.harness import Harness
+from spulab.kernels.packaging.header import header
 
 TICK = 40
 READING_THE_DECREMENTER = 24

@@ -1,6 +1,6 @@
 import json
 
-from spulab.isa.table import INSTRUCTIONS
+from spulab.isa.instruction_set import INSTRUCTIONS
 
 
 def test_an_instruction(command):

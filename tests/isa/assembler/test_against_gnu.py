@@ -10,7 +10,7 @@ from helpers.gnu_as import assert_same_as_gnu
 
 from spulab import SpuError, assemble
 from spulab.isa.assembler.instructions import MNEMONICS
-from spulab.isa.table import OperandKind
+from spulab.isa.instruction_set import OperandKind
 
 pytestmark = pytest.mark.toolchain
 

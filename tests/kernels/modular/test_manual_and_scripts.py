@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from helpers.kernel_rules import built
 
-from spulab.kernels.harness import Harness
+from spulab.kernels.packaging.harness import Harness
 
 ROOT = Path(__file__).parents[3]
 CYCLES_A_TICK = 40

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spulab.kernels import Export, Kernel, LimbOverflow
-from spulab.kernels.build import build
-from spulab.kernels.harness import Harness
-from spulab.kernels.modular import modmul
-from spulab.kernels.modular.folding import Folding
-from spulab.kernels.modular.layouts import FOLDING, Layout
+from spulab.kernels.packaging.build import build
+from spulab.kernels.packaging.harness import Harness
+from spulab.kernels.suites.modular import modmul
+from spulab.kernels.suites.modular.folding import Folding
+from spulab.kernels.suites.modular.layouts import FOLDING, Layout
 
 # As FIPS 186 and RFC 7748 print them.
 PRIMES = {

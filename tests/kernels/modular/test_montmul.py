@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spulab.kernels import LimbOverflow
-from spulab.kernels.build import FREE_FROM, build
-from spulab.kernels.harness import Harness
-from spulab.kernels.modular import montmul
-from spulab.kernels.modular.layouts import MONTGOMERY, Layout
+from spulab.kernels.packaging.build import FREE_FROM, build
+from spulab.kernels.packaging.harness import Harness
+from spulab.kernels.suites.modular import montmul
+from spulab.kernels.suites.modular.layouts import MONTGOMERY, Layout
 
 CYCLES = {
     64: (165, 2314, 203, 203),

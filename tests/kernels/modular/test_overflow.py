@@ -2,10 +2,10 @@ import pytest
 
 import spulab
 from spulab.kernels import LimbOverflow
-from spulab.kernels.build import build
 from spulab.kernels.limbs import halves, limb, radix
-from spulab.kernels.modular import modmul, montmul
-from spulab.kernels.modular.layouts import Layout
+from spulab.kernels.packaging.build import build
+from spulab.kernels.suites.modular import modmul, montmul
+from spulab.kernels.suites.modular.layouts import Layout
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from spulab.kernels.builder import finish
-from spulab.kernels.x25519.functions import crypto_scalarmult
+from spulab.kernels.suites.x25519.functions import crypto_scalarmult
 
 BENCHMARK = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "x25519_ideas.py"))
 

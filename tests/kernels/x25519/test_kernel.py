@@ -16,7 +16,7 @@ from helpers.x25519_vectors import (
     little,
 )
 
-from spulab.kernels.harness import Harness
+from spulab.kernels.packaging.harness import Harness
 
 CYCLES = {"crypto_scalarmult": 249_974, "crypto_scalarmult_base": 59_618, "crypto_scalarmult_x4": 831_284}
 AIMS = {"crypto_scalarmult": 348_540, "crypto_scalarmult_base": 100_000, "crypto_scalarmult_x4": 4 * 270_000}

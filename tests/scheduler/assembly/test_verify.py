@@ -9,9 +9,9 @@ import spulab
 from spulab.scheduler.assembly import function, output
 from spulab.scheduler.assembly.blocks import inverted
 from spulab.scheduler.assembly.source import is_filler
-from spulab.scheduler.assembly.verify import KernelHead, check_function
-from spulab.scheduler.checker import WrongSchedule
-from spulab.scheduler.ir import Op, is_move, make
+from spulab.scheduler.check.block import WrongSchedule
+from spulab.scheduler.check.function import KernelHead, check_function
+from spulab.scheduler.ir.operations import Op, is_move, make
 from spulab.scheduler.pipelining import body
 
 TEXT = """.global f; f: il $8,0

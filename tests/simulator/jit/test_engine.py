@@ -128,7 +128,9 @@ def test_no_address_reaches_outside_the_local_store(base, offsets):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_words_do_on_both_engines_what_they_do_on_one(seed):
     rng = random.Random(seed)
-    words = [word for word in (rng.getrandbits(32) for _ in range(3000)) if spulab.isa.table.decode(word)]
+    words = [
+        word for word in (rng.getrandbits(32) for _ in range(3000)) if spulab.isa.instruction_set.decode(word)
+    ]
     image = b"".join(word.to_bytes(4) for word in rng.choices(words, k=0x10000))
     registers = [[rng.getrandbits(32) for _ in range(4)] for _ in range(128)]
     seen = []

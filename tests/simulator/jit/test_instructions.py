@@ -9,7 +9,7 @@ from helpers.engines import COMPUTING, interpreted_blocks, random_instruction, r
 
 import spulab
 from spulab import Spu
-from spulab.isa.table import Unit
+from spulab.isa.instruction_set import Unit
 
 ROUNDS = int(os.environ.get("SPULAB_TEST_ROUNDS", "1"))
 TRANSLATED = [definition for definition in COMPUTING if not definition.powerxcell_only]

@@ -9,9 +9,9 @@ from helpers.kernel_rules import built
 from helpers.x25519_vectors import ITERATED, NINE
 
 from spulab import Spu, SpuError
-from spulab.isa.elf import read_executable
-from spulab.kernels.catalogue import kernel_names
-from spulab.kernels.harness import Harness
+from spulab.isa.linking.elf import read_executable
+from spulab.kernels.packaging.catalogue import kernel_names
+from spulab.kernels.packaging.harness import Harness
 
 ROUNDS = int(os.environ.get("SPULAB_TEST_ROUNDS", "1"))
 # One generator makes every Montgomery size, so the ordinary tests take two of them.

@@ -1,0 +1,1 @@
+"""From object files, archives and executables to a Program."""

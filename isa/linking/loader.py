@@ -1,0 +1,147 @@
+"""From files of any kind that holds SPU code to one Program."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from spulab.isa.assembler.driver import Assembler, SourceOptions, StrPath, is_path
+from spulab.isa.assembler.source import decode_source
+from spulab.isa.linking.elf.executable import read_executable
+from spulab.isa.linking.elf.relocatable import ARCHIVE_MAGIC, Archive, read_object
+from spulab.isa.linking.elf.structure import ET_REL, ElfFile, is_elf
+from spulab.isa.linking.linker import ENTRY_SYMBOL, link
+from spulab.isa.linking.objects import Binding, ObjectFile, Symbol
+from spulab.isa.program import Program
+from spulab.support.errors import Location, SpuError
+from spulab.support.files import read_bytes
+from spulab.support.toolchain import HOW_TO_GET, Toolchain, find_toolchain, require_toolchain
+
+C_SUFFIXES = (".c", ".i", ".cc", ".cpp", ".cxx")
+DEFAULT_CFLAGS = ("-O2", "-g1")
+"""`-g1` gives the instructions their source lines, and does not change them."""
+
+_FLAGS_FOR_GNU_LD = ("-Wl,", "-Xlinker", "-T")
+_COMPILERS_MARK = re.compile(rb'\.ident\s+"GCC')
+
+
+def load(
+    *paths: StrPath,
+    include_dirs: Sequence[StrPath] = (),
+    defines: Mapping[str, str | int] | None = None,
+    defsyms: Mapping[str, int] | None = None,
+    cflags: str | Sequence[str] = (),
+    allow_undefined: bool = False,
+) -> Program:
+    """Reads one ELF executable, or links assembly (`.s`, `.S`), C, object files and archives.
+
+    C needs spu-gcc, which gets `-O2` and then `cflags`. Compiled code is linked with the toolchain's
+    libraries, and with its start-up code if there is a `main` and no `_start`. The other options are as
+    for `assemble`; with `allow_undefined` nothing of the toolchain's is added.
+    """
+    if not paths:
+        raise SpuError("no file was given")
+    if not all(map(is_path, paths)):
+        raise SpuError("load takes each file's name as an argument of its own, a string or a path")
+    options = SourceOptions(include_dirs, defines or {}, defsyms or {})
+    flags = split_flags(cflags)
+    names = [os.fspath(path) for path in paths]
+    if any(flag.startswith(_FLAGS_FOR_GNU_LD) for flag in flags):
+        toolchain = require_toolchain("linking with GNU ld's options")
+        symbols = [f"-Wa,--defsym,{name}={value}" for name, value in options.defsyms.items()]
+        return read_executable(compile_c(toolchain, names, options, [*flags, *symbols, "-lm"]), names[0])
+    objects: list[ObjectFile] = []
+    libraries: list[Archive] = []
+    compiled = False
+    for name in names:
+        data = read_bytes(name)
+        if is_elf(data) and len(names) == 1 and ElfFile(data, name).header.type != ET_REL:
+            return read_executable(data, name)
+        if name.endswith(C_SUFFIXES):
+            data = compile_c(
+                require_toolchain("compiling C", Location(name)), [name], options, [*flags, "-c"]
+            )
+        compiled |= is_elf(data) or bool(_COMPILERS_MARK.search(data))
+        if data.startswith(ARCHIVE_MAGIC):
+            libraries.append(Archive(data, name))
+        elif is_elf(data):
+            objects.append(read_object(data, name))
+        else:
+            objects.append(Assembler(name, options).run(decode_source(data, name)))
+    if not objects:
+        raise SpuError(
+            "an archive only supplies what other files need, and there are none", Location(names[0])
+        )
+    objects.append(_wanted_constants(objects, options.defsyms))
+    if allow_undefined:
+        return link(objects, libraries, allow_undefined=True)
+    return _link_with_runtime(objects, libraries, flags, compiled)
+
+
+def _wanted_constants(objects: list[ObjectFile], defsyms: Mapping[str, int]) -> ObjectFile:
+    """The assembler has had these symbols already, but compiled code may refer to them too."""
+    wanted = {symbol.name for file in objects for symbol in file.symbols if symbol.value is None}
+    symbols = [Symbol(name, value, Binding.WEAK) for name, value in defsyms.items() if name in wanted]
+    return ObjectFile("--defsym", [], symbols)
+
+
+def split_flags(cflags: str | Sequence[str]) -> list[str]:
+    try:
+        return shlex.split(cflags) if isinstance(cflags, str) else list(cflags)
+    except ValueError as error:
+        raise SpuError(f"cannot read the compiler's flags: {str(error).lower()}") from None
+
+
+def compile_c(
+    toolchain: Toolchain, names: Sequence[str], options: SourceOptions, flags: Sequence[str]
+) -> bytes:
+    """What spu-gcc makes of the files: an object with `-c`, assembly with `-S`. It may print warnings."""
+    arguments = [
+        *DEFAULT_CFLAGS,
+        *(f"-I{os.fspath(folder) or '.'}" for folder in options.include_dirs),
+        *(f"-D{macro}={value}" for macro, value in options.defines.items()),
+        # A name must not be taken for an option, or for a file of options.
+        *(f"./{name}" if name.startswith(("-", "@")) else name for name in names),
+        *flags,
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "output")
+        sys.stderr.write(toolchain.communicate("gcc", *arguments, "-o", output)[1])
+        if not output.exists():
+            raise SpuError("with these flags spu-gcc writes no code", Location(names[0]))
+        return read_bytes(output)
+
+
+def _link_with_runtime(
+    objects: list[ObjectFile], libraries: list[Archive], flags: list[str], compiled: bool
+) -> Program:
+    """Hand-written assembly that needs nothing from outside is the same with or without a toolchain."""
+    symbols = [symbol for file in objects for symbol in file.symbols]
+    defined = {s.name for s in symbols if s.value is not None or s.common_alignment}
+    has_main = any(
+        s.name == "main" and s.value is not None and s.binding is not Binding.LOCAL for s in symbols
+    )
+    lacks_start = has_main and ENTRY_SYMBOL not in defined
+    lacks_symbols = any(symbol.name not in defined for symbol in symbols)
+    wants_runtime = (compiled and lacks_start) or (lacks_symbols and (compiled or has_main or bool(flags)))
+    toolchain = find_toolchain() if wants_runtime else None
+    if toolchain is None:
+        try:
+            return link(objects, libraries)
+        except SpuError as error:
+            if wants_runtime and error.cause.startswith("undefined symbol"):
+                note = f"If it is the C library's, that comes with spu-gcc. {HOW_TO_GET}"
+                raise SpuError(error.cause, error.location, (*error.notes, note)) from None
+            raise
+    recipe = toolchain.link_recipe(flags)
+    first, last = (
+        [read_object(read_bytes(path), os.path.normpath(path)) for path in group if lacks_start]
+        for group in (recipe.first, recipe.last)
+    )
+    standard = [Archive(read_bytes(path), path.name) for path in recipe.libraries]
+    return link(objects, [*libraries, *standard], first=first, last=last)

@@ -1,0 +1,1 @@
+"""Elliptic curves, and the ways to multiply their points."""

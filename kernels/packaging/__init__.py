@@ -1,0 +1,1 @@
+"""From a kernel's description to files, a program and measurements."""

@@ -1,0 +1,129 @@
+"""From a kernel's generators to its assembly, its program and its contracts."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from spulab.isa.assembler import assemble
+from spulab.isa.contract import Contract
+from spulab.isa.processor import Processor, processor
+from spulab.isa.program import Program
+from spulab.kernels.builder import Function, finish
+from spulab.kernels.kernel import C_NAME, Kernel, prototype
+from spulab.kernels.packaging.cache import scheduled_routine
+from spulab.kernels.packaging.catalogue import find_kernel, running_users_code
+from spulab.kernels.packaging.rendering import render
+from spulab.scheduler.generated.routine import Call, Routine, ScheduledRoutine
+from spulab.scheduler.generated.usage import walk
+from spulab.support.errors import SpuError, did_you_mean
+from spulab.support.progress import track
+
+FREE_FROM = 0x30000
+"""A kernel leaves the local store from here up to its caller's data and the stack."""
+
+
+@dataclass(frozen=True, eq=False)
+class Build:
+    """A kernel as machine code."""
+
+    kernel: Kernel
+    cpu: Processor
+    scheduled: bool
+    _routines: Sequence[ScheduledRoutine] = field(repr=False)
+
+    def assembly(self, *, prefix: str = "") -> str:
+        """One self-contained file for GNU as. Every function's name gets the prefix."""
+        if prefix and not C_NAME.fullmatch(prefix):
+            raise SpuError(f"a prefix must be able to start a C name, unlike '{prefix}'")
+        target = re.compile(rf"^([^#]*[\s,])({'|'.join(self.contracts)})$")
+        exported = {export.name for export in self.kernel.exports}
+        functions = [
+            {
+                "name": prefix + routine.name,
+                "exported": routine.name in exported,
+                "lines": [
+                    target.sub(rf"\g<1>{prefix}\2", line) if prefix else line for line in routine.lines
+                ],
+            }
+            for routine in self._routines
+        ]
+        tables = {
+            label: [[f"{word:#010x}" for word in words] for words in struct.iter_unpack(">4I", content)]
+            for routine in self._routines
+            for label, content in routine.data.items()
+        }
+        return render("kernel.s.j2", build=self, functions=functions, tables=tables)
+
+    @functools.cached_property
+    def program(self) -> Program:
+        program = assemble(self.assembly(), name=f"{self.kernel.name}.s")
+        if program.end > FREE_FROM:
+            raise SpuError(
+                f"'{self.kernel.name}' takes {program.end} bytes, and must end below {FREE_FROM:#x}"
+            )
+        return program
+
+    @property
+    def contracts(self) -> Mapping[str, Contract]:
+        """By function, the private ones too."""
+        return {routine.name: routine.contract for routine in self._routines}
+
+
+def build(
+    kernel: Kernel | str | os.PathLike[str], *, scheduled: bool = True, cpu: Processor | str = "cbe"
+) -> Build:
+    """Generates and schedules a kernel, given as itself, by its name or by its Python file.
+
+    Unscheduled, the instructions stay in the generator's order, with no pairing.
+    """
+    if isinstance(kernel, str | os.PathLike):
+        kernel = find_kernel(os.fspath(kernel))
+    if not isinstance(kernel, Kernel):
+        raise SpuError(f"expected a Kernel, its name or its Python file, not {type(kernel).__name__}")
+    cpu = processor(cpu)
+    with running_users_code():
+        functions = kernel.generate()
+    if not isinstance(functions, Sequence) or not all(isinstance(f, Function) for f in functions):
+        raise SpuError(f"the generator of '{kernel.name}' must give a list of spulab.kernels.Function")
+    routines = [finish(function) for function in functions]
+    _check_names(kernel, routines)
+    work = f"{'Scheduling' if scheduled else 'Laying out'} {kernel.name}"
+    return Build(
+        kernel,
+        cpu,
+        scheduled,
+        [scheduled_routine(r, cpu, scheduled=scheduled) for r in track(routines, work)],
+    )
+
+
+def block_bounds(built: Build) -> dict[int, int]:
+    """For the address of each block, the fewest cycles that one execution of it could take."""
+    return {
+        built.program.symbols[routine.name] + offset: cycles
+        for routine in built._routines
+        for offset, cycles in routine.block_bounds.items()
+    }
+
+
+def _check_names(kernel: Kernel, routines: Sequence[Routine]) -> None:
+    takes: dict[str, int] = {}
+    for routine in routines:
+        if routine.name in takes or not C_NAME.fullmatch(routine.name):
+            raise SpuError(
+                f"each function of '{kernel.name}' needs a C name of its own, unlike '{routine.name}'"
+            )
+        takes[routine.name] = len(routine.arguments)
+    uses = [(f"'{kernel.name}' declares", e.name, len(prototype(e).parameters)) for e in kernel.exports]
+    for routine in routines:
+        calls = (step for step in walk(routine.body) if isinstance(step, Call))
+        uses += [(f"'{routine.name}' calls", call.function, len(call.arguments)) for call in calls]
+    for user, name, count in uses:
+        if name not in takes:
+            raise SpuError(f"{user} '{name}', which is not generated{did_you_mean(name, takes)}")
+        if count != takes[name]:
+            raise SpuError(f"{user} '{name}' with {count} arguments, but it takes {takes[name]}")

@@ -1,0 +1,55 @@
+"""Running each function of a kernel, checking its result, and counting its cycles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from spulab.isa.processor import Processor
+from spulab.kernels.kernel import Export, Kernel
+from spulab.kernels.packaging.build import Build, block_bounds, build
+from spulab.kernels.packaging.harness import Harness
+from spulab.simulator.run import Run
+from spulab.support.progress import track
+
+PS3_SPUS = 6
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Every count is of one whole call, from the call instruction to the one after it."""
+
+    built: Build
+    export: Export
+    right: bool
+    """Whether both the scheduled and the unscheduled code passed the function's check."""
+    run: Run
+    call_cycles: int
+    unscheduled: int
+    lower_bound: int
+
+    @property
+    def per_second(self) -> int:
+        """Operations on all the SPUs that a PS3 offers."""
+        return int(PS3_SPUS * self.built.cpu.clock_mhz * 10**6 * self.export.streams / self.call_cycles)
+
+
+def measure(kernel: Kernel, cpu: Processor) -> list[Measurement]:
+    built = build(kernel, cpu=cpu)
+    harness, plain = Harness(built), Harness(build(kernel, scheduled=False, cpu=cpu))
+    measurements = []
+    for export in track(kernel.exports, f"Running {kernel.name}"):
+        (right, fast), (also_right, slow) = harness.check(export), plain.check(export)
+        bound = _lower_bound(built, fast.run)
+        measurements.append(
+            Measurement(
+                built, export, right and also_right, fast.run, fast.call_cycles, slow.call_cycles, bound
+            )
+        )
+    return measurements
+
+
+def _lower_bound(built: Build, run: Run) -> int:
+    """Each block at its own bound, as often as it ran, after a call that nothing can hint."""
+    ran = run.profile.instructions
+    blocks = sum(ran[at].entries * cycles for at, cycles in block_bounds(built).items() if at in ran)
+    return blocks + built.cpu.mispredict_penalty + 1

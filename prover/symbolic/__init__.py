@@ -1,0 +1,1 @@
+"""Machine code run on symbols: exact integers, bytes, registers and memory."""

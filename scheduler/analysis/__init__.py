@@ -1,0 +1,1 @@
+"""Facts about code that change nothing: dependences, bounds and the timing of paths."""

@@ -1,0 +1,325 @@
+"""Timing without running: the cycles along a route through the code, and what limits a loop."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from spulab.isa.instruction_set import Definition, Flow, Instruction, Unit
+from spulab.isa.processor import Processor
+from spulab.simulator.timing import step as timing
+from spulab.simulator.timing.step import Hinted, Issue, Stall
+
+_PADDING = (Unit.NOP, Unit.LNOP)
+_MOST_PASSES = 64
+
+
+class Line(NamedTuple):
+    """An instruction at its address. Its registers may be any numbers."""
+
+    definition: Definition
+    address: int
+    reads: tuple[int, ...]
+    write: int | None
+    target: int | None = None
+    """Of a direct branch or hint."""
+    branch: int | None = None
+    """The address that a hint is for."""
+
+    @classmethod
+    def of(cls, instruction: Instruction) -> Line:
+        definition, values = instruction.definition, instruction.values
+        leads_away = definition.flow.is_branch or definition.flow is Flow.HINT
+        target = values.get("target") if leads_away else None
+        return cls(
+            definition,
+            instruction.address,
+            instruction.reads,
+            instruction.write,
+            target,
+            values.get("branch"),
+        )
+
+    @property
+    def op(self) -> timing.Op:
+        return timing.Op(self.definition, self.reads, self.write, self.address % 8 == 0)
+
+
+class Visit(NamedTuple):
+    line: Line
+    taken: bool = False
+
+
+class Clock:
+    """Times instructions one after another. A hint through a register is taken to be right, and a call to
+    leave no hint in force.
+    """
+
+    def __init__(self, cpu: Processor, hint: Line | None = None) -> None:
+        self.cpu = cpu
+        self.state = timing.Pipeline()
+        self.hint = hint
+        self.cycle = -1
+        """In which the last instruction issued."""
+
+    def issue(self, line: Line, taken: bool = False) -> Issue:
+        hint, flow, hinted = self.hint, line.definition.flow, Hinted.NO
+        if hint and hint.branch == line.address:
+            if hint.target is None:
+                right = taken or not line.definition.indirect
+            else:
+                right = hint.target == (line.target if taken else line.address + 4)
+                right |= taken and line.target is None
+            hinted = Hinted.RIGHTLY if right else Hinted.WRONGLY
+        issue = timing.step(self.cpu, self.state, line.op, taken=taken, hinted=hinted)
+        self.state, self.cycle = issue.state, self.cycle + issue.delay
+        if flow is Flow.HINT:
+            self.hint = line
+        elif flow in (Flow.SYNC, Flow.CALL):
+            self.hint = None
+        return issue
+
+    def run(self, route: Iterable[Visit]) -> list[Issue]:
+        return [self.issue(line, taken) for line, taken in route]
+
+    @property
+    def next_cycle(self) -> int:
+        """The first in which an instruction after a branch could issue."""
+        return self.cycle + max(self.state.gap, 1)
+
+
+class Edge(NamedTuple):
+    """`later` issues at least `delay` cycles after the `earlier` of `age` passes ago."""
+
+    earlier: int
+    later: int
+    delay: int
+    age: int
+
+
+def slowest_circle(count: int, edges: Sequence[Edge]) -> tuple[Fraction, list[Edge]]:
+    """The circle of edges with the most cycles per pass. Edges of age 0 must lead to higher nodes."""
+    ordered = sorted(edges, key=lambda edge: edge.later)
+    pace, slowest = Fraction(0), []
+    while circle := _slower_circle(count, ordered, pace):
+        pace, slowest = Fraction(sum(e.delay for e in circle), sum(e.age for e in circle)), circle
+    return pace, slowest
+
+
+def _slower_circle(count: int, edges: Sequence[Edge], pace: Fraction) -> list[Edge]:
+    """Bellman and Ford's search: paths keep growing only round a circle that is slower than `pace`."""
+    weights = [edge.delay * pace.denominator - edge.age * pace.numerator for edge in edges]
+    length = [0] * count
+    via: dict[int, Edge] = {}
+    while True:
+        grew = False
+        for edge, weight in zip(edges, weights, strict=True):
+            if length[edge.earlier] + weight > length[edge.later]:
+                length[edge.later], via[edge.later], grew = length[edge.earlier] + weight, edge, True
+        if not grew:
+            return []
+        walk_of: dict[int, int] = {}
+        for start in via:
+            node = start
+            while node in via and node not in walk_of:
+                walk_of[node], node = start, via[node].earlier
+            if walk_of.get(node) == start:
+                circle = [via[node]]
+                while circle[-1].earlier != node:
+                    circle.append(via[circle[-1].earlier])
+                return circle[::-1]
+
+
+class Limit(enum.StrEnum):
+    EVEN_PIPE = "even pipe"
+    ODD_PIPE = "odd pipe"
+    RECURRENCE = "recurrence"
+    MEMORY = "loads and stores that may overlap"
+    MISSING_HINT = "missing hint"
+    LATE_HINT = "late hint"
+    WRONG_HINT = "wrong hint"
+    MISALIGNED_PAIR = "misaligned pair"
+    DOUBLE = "double precision"
+    ORDER = "order of the instructions"
+
+
+@dataclass(frozen=True)
+class LoopAnalysis:
+    cycles: Fraction
+    """Of a steady pass."""
+    pipes: tuple[int, int]
+    """The cycles that each pipe is busy. Hints and `hbrp` count; `nop` and `lnop` do not."""
+    recurrence: Fraction
+    chain: tuple[Line, ...]
+    """The slowest circle of dependencies through registers."""
+    stalls: dict[Stall, int]
+    issues: tuple[Issue, ...]
+    """Of each instruction of the route, in a steady pass."""
+    faults: tuple[tuple[Limit, Line], ...]
+    """Each branch that is not hinted well, and the first of each pair that its address keeps apart."""
+
+    @property
+    def bound(self) -> Fraction:
+        """No order of the same instructions is faster."""
+        return max(Fraction(max(self.pipes)), self.recurrence)
+
+    @property
+    def bound_by(self) -> Limit:
+        if self.recurrence > max(self.pipes):
+            return Limit.RECURRENCE
+        return Limit.EVEN_PIPE if self.pipes[0] >= self.pipes[1] else Limit.ODD_PIPE
+
+    @property
+    def limit(self) -> Limit:
+        """What sets the bound, if the loop runs at it; or else what costs most beyond it."""
+        if self.cycles <= self.bound:
+            return Limit.DOUBLE if 2 * self.stalls.get(Stall.DOUBLE, 0) > self.cycles else self.bound_by
+        if Stall.HINT in self.stalls:
+            return Limit.LATE_HINT
+        kinds = [kind for kind, _ in self.faults]
+        hints = [kind for kind in kinds if kind is not Limit.MISALIGNED_PAIR]
+        hint_cost = self.stalls.get(Stall.MISPREDICT, 0)
+        misaligned = kinds.count(Limit.MISALIGNED_PAIR)
+        costs: dict[Limit, int] = {hints[0]: hint_cost} if hints else {}
+        costs[Limit.MISALIGNED_PAIR] = misaligned
+        costs[Limit.ORDER] = int(self.cycles - self.bound) - hint_cost - misaligned
+        return max(costs, key=costs.__getitem__) if max(costs.values()) > 0 else Limit.ORDER
+
+
+def steady_cycles(route: Sequence[Visit], cpu: Processor, hint: Line | None = None) -> Fraction:
+    """The cycles of a pass along `route`, once passes repeat. `hint` is the one in force at the start."""
+    return _settle(route, Clock(cpu, hint))
+
+
+def _settle(route: Sequence[Visit], clock: Clock) -> Fraction:
+    seen: dict[object, tuple[int, int]] = {}
+    for number in range(_MOST_PASSES):
+        first, cycle = seen.setdefault((clock.state, clock.hint), (number, clock.cycle))
+        if first < number:
+            return Fraction(clock.cycle - cycle, number - first)
+        clock.run(route)
+    return Fraction(clock.cycle + 1, _MOST_PASSES)
+
+
+def analyse_loop(route: Sequence[Visit], cpu: Processor, hint: Line | None = None) -> LoopAnalysis:
+    """`route` is one pass, from the loop's head to the branch back."""
+    clock = Clock(cpu, hint)
+    cycles = _settle(route, clock)
+    issues, faults = [], []
+    stalls: Counter[Stall] = Counter()
+    for line, taken in route:
+        named = clock.hint is not None and clock.hint.branch == line.address
+        too_near = clock.state.hint_short_by > 0
+        issue = clock.issue(line, taken)
+        issues.append(issue)
+        if issue.cause and issue.stall_cycles:
+            stalls[issue.cause] += issue.stall_cycles
+        if issue.cause is Stall.HINT or (issue.mispredicted and named and too_near):
+            faults.append((Limit.LATE_HINT, line))
+        elif issue.mispredicted:
+            faults.append((Limit.WRONG_HINT if named else Limit.MISSING_HINT, line))
+    lines = [line for line, _ in route]
+    faults += ((Limit.MISALIGNED_PAIR, line) for line in _misaligned(lines, issues))
+    recurrence, circle = slowest_circle(len(lines), list(_register_edges(lines, cpu)))
+    chain = [lines[edge.later] for edge in circle]
+    first = min(range(len(chain)), key=lambda index: chain[index].address, default=0)
+    pipes = _pipes(lines, cpu)
+    return LoopAnalysis(
+        cycles,
+        pipes,
+        recurrence,
+        (*chain[first:], *chain[:first]),
+        dict(stalls),
+        tuple(issues),
+        tuple(faults),
+    )
+
+
+def _pipes(lines: Iterable[Line], cpu: Processor) -> tuple[int, int]:
+    units = [line.definition.unit for line in lines if line.definition.unit not in _PADDING]
+    blocking = units.count(Unit.FPD) if cpu.double_issue_gap > 1 else 0
+    odd, blocked = sum(unit.pipe for unit in units), blocking * cpu.double_issue_gap
+    return len(units) - odd - blocking + blocked, odd + blocked
+
+
+def _misaligned(lines: Sequence[Line], issues: Sequence[Issue]) -> Iterator[Line]:
+    """An even instruction and an independent odd one that issue alone, a word off from being a pair."""
+    for index, (first, second) in enumerate(itertools.pairwise(lines)):
+        units = first.definition.unit, second.definition.unit
+        neighbours = first.address % 8 == 4 and second.address == first.address + 4
+        if neighbours and (units[0].pipe, units[1].pipe) == (0, 1) and not set(units) & set(_PADDING):
+            following = issues[index + 1]
+            if following.delay == 1 and following.cause is None and first.write not in second.reads:
+                yield first
+
+
+def _register_edges(lines: Sequence[Line], cpu: Processor) -> Iterator[Edge]:
+    writer = {line.write: index for index, line in enumerate(lines) if line.write is not None}
+    for index, line in enumerate(lines):
+        for register in line.reads:
+            if (earlier := writer.get(register)) is not None:
+                yield Edge(earlier, index, cpu.latency[lines[earlier].definition.unit], int(earlier >= index))
+        if line.write is not None:
+            writer[line.write] = index
+
+
+class FoundLoop(NamedTuple):
+    route: list[Visit]
+    """A pass that takes as few branches as it can. An inner loop runs once, and a call takes no time."""
+    hint: Line | None
+    """The last one before the loop."""
+    innermost: bool
+
+
+def find_loops(lines: Sequence[Line]) -> list[FoundLoop]:
+    """A loop for each place that a later branch leads back to. `lines` are a function's, by address."""
+    index_of = {line.address: index for index, line in enumerate(lines)}
+    ends: dict[int, list[int]] = {}
+    for index, line in enumerate(lines):
+        head = index_of.get(-1 if line.target is None else line.target, len(lines))
+        if line.definition.flow in (Flow.JUMP, Flow.CONDITIONAL) and head <= index:
+            ends.setdefault(head, []).append(index)
+    routes = {}
+    for head in sorted(ends):
+        found = (_route(lines, index_of, head, end) for end in reversed(ends[head]))
+        if route := next(filter(None, found), None):
+            routes[head] = route
+    spans = [(head, index_of[route[-1].line.address]) for head, route in routes.items()]
+    return [
+        FoundLoop(routes[head], hint_before(lines, head), not any(head < a and b <= end for a, b in spans))
+        for head, end in spans
+    ]
+
+
+def hint_before(lines: Sequence[Line], index: int) -> Line | None:
+    """The hint that is in force at a line, if control comes from the lines above it."""
+    for line in reversed(lines[:index]):
+        if line.definition.flow in (Flow.HINT, Flow.CALL, Flow.SYNC):
+            return line if line.definition.flow is Flow.HINT else None
+    return None
+
+
+def _route(lines: Sequence[Line], index_of: dict[int, int], head: int, end: int) -> list[Visit]:
+    # For each line that leads on to `end`: how many branches it takes to get there, and the next line.
+    onward: dict[int, tuple[int, int, bool]] = {end: (0, end, True)}
+    for index in range(end - 1, head - 1, -1):
+        line, ways = lines[index], []
+        flow = line.definition.flow
+        if flow is not Flow.JUMP and index + 1 in onward:
+            ways.append((onward[index + 1][0], index + 1, flow is Flow.CALL))
+        target = index_of.get(-1 if line.target is None else line.target, -1)
+        if flow in (Flow.JUMP, Flow.CONDITIONAL) and target in onward:
+            ways.append((onward[target][0] + 1, target, True))
+        if ways:
+            onward[index] = min(ways)
+    route, index = [], head
+    while index in onward:
+        _, following, taken = onward.pop(index)
+        route.append(Visit(lines[index], taken))
+        index = following
+    return route

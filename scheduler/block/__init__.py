@@ -1,0 +1,1 @@
+"""Ordering and register allocation for straight-line code."""

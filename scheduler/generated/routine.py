@@ -1,0 +1,84 @@
+"""A generated function, as a generator hands it to the scheduler and as it comes back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from spulab.isa.contract import Claim, Contract, Fact, Pointer, Scalar
+from spulab.scheduler.ir.operations import Op
+
+FRAME_POINTER = 0
+"""The value that is in `$1` throughout a routine."""
+FRAME_HEADER = 32
+"""The back chain and the link register's save area."""
+DISPLACEMENT_REACH = 8192
+"""`lqd` and `stqd` reach this far from their base register."""
+
+
+@dataclass(frozen=True)
+class Carried:
+    """One variable of a loop, by its value before, at the head, at the end of a pass, and afterwards."""
+
+    initial: int
+    head: int
+    next: int
+    final: int
+    claim: Claim
+
+
+@dataclass(frozen=True)
+class Loop:
+    body: tuple[Step, ...]
+    carried: tuple[Carried, ...]
+    """The first is the counter: the loop ends when its `next` is zero."""
+    passes: int | None
+    """None if the count is known only at run time, and so may be zero."""
+    memory_facts: tuple[Fact, ...] = ()
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call by the ABI."""
+
+    function: str
+    arguments: tuple[int, ...]
+    result: int
+
+
+Step = Op | Loop | Call
+
+
+@dataclass(frozen=True)
+class Routine:
+    name: str
+    arguments: tuple[Pointer | Scalar, ...]
+    parameters: tuple[int, ...]
+    """The value of each argument."""
+    body: tuple[Step, ...]
+    result: int | None
+    constants: Mapping[int, Op]
+    """Values that no step defines: the scheduler makes them wherever it needs them."""
+    data: Mapping[str, bytes]
+    """Read-only quadwords by label. A label names the same bytes in every routine."""
+    value_count: int
+    near_locals_end: int = FRAME_HEADER
+    """The scheduler's own slots start at this offset in the frame, and stay within `DISPLACEMENT_REACH`."""
+    far_locals_size: int = 0
+    """Bytes of the frame from `DISPLACEMENT_REACH` up."""
+    assumptions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ScheduledRoutine:
+    """Plain data, so that it can be cached."""
+
+    name: str
+    lines: tuple[str, ...]
+    """Assembly for the function's body, to follow its label on an 8-byte boundary. A call, and its hint,
+    name their target last on the line, with no comment."""
+    data: Mapping[str, bytes]
+    contract: Contract
+    block_bounds: Mapping[int, int]
+    """For the offset of each block, the fewest cycles that one execution of it could take. Their sum over
+    a run is a lower bound on the run's `cycles`, for any order of the generator's instructions."""

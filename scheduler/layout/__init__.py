@@ -1,0 +1,1 @@
+"""From scheduled blocks to a function's addresses, padding and hints."""

@@ -1,0 +1,1 @@
+"""Passes that change which instructions there are."""

@@ -1,0 +1,1 @@
+"""The reference engine: the instructions' meanings, run on NumPy."""

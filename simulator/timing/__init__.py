@@ -1,0 +1,1 @@
+"""The timing model, and what the engines remember of its answers."""
