@@ -4,7 +4,7 @@
 
 With no names it takes the kernels that Bos measured. The even pipe bounds all of this code, so the layouts
 are ranked by their even-pipe instructions, and the first few are scheduled, run and checked. Exits 1 if one
-of them beats the layout in kernels/modular/layouts.py by more than a hundredth.
+of them beats the layout in kernels/suites/modular/layouts.py by more than a hundredth.
 """
 
 from __future__ import annotations
