@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from spulab.isa.abi import LINK
-from spulab.isa.instruction_set import INSTRUCTIONS, Flow, Instruction, Memory, OperandKind, decode
+from spulab.isa.instruction_set import INSTRUCTIONS, Flow, Instruction, Memory, OperandKind, Unit
+from spulab.isa.processor import CBE, Processor, ProcessorLike, processor
 from spulab.support.errors import SpuError
 
 Code = bytes | bytearray | memoryview
-_IDS = {mnemonic: number for number, mnemonic in enumerate(sorted(INSTRUCTIONS), start=1)}
-_MNEMONICS = {number: mnemonic for mnemonic, number in _IDS.items()}
 
 
 class CsGroup(enum.IntEnum):
@@ -79,6 +78,7 @@ class CsInsn:
     mnemonic: str
     op_str: str
     _decoded: Instruction | None = field(default=None, repr=False, compare=False)
+    _cpu: Processor = field(default=CBE, repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.mnemonic} {self.op_str}".rstrip()
@@ -122,13 +122,13 @@ class CsInsn:
             CsGroup.RET: jumps and not from_interrupt and values.get("ra") == LINK,
             CsGroup.IRET: from_interrupt,
             CsGroup.BRANCH_RELATIVE: flow.is_branch and OperandKind.RELATIVE in kinds,
-            CsGroup.HINT: flow is Flow.HINT or self.mnemonic == "hbrp",
+            CsGroup.HINT: definition.unit is Unit.HINT,
             CsGroup.HALT: flow in (Flow.HALT, Flow.STOP),
             CsGroup.LOAD: definition.memory is Memory.LOAD,
             CsGroup.STORE: definition.memory is Memory.STORE,
             CsGroup.CHANNEL: OperandKind.CHANNEL in kinds,
-            CsGroup.EVEN: definition.unit.pipe == 0,
-            CsGroup.ODD: definition.unit.pipe == 1,
+            CsGroup.EVEN: self._cpu.pipe_of(definition) == 0,
+            CsGroup.ODD: self._cpu.pipe_of(definition) == 1,
             CsGroup.POWERXCELL: definition.powerxcell_only,
         }
         return [group for group, belongs in members.items() if belongs]
@@ -157,7 +157,12 @@ class Cs:
     """Decodes big-endian SPU code. As in Capstone, it ends at the first word that is no instruction, unless
     `skipdata` is set."""
 
-    def __init__(self, *, skipdata: bool = False) -> None:
+    def __init__(self, *, skipdata: bool = False, cpu: ProcessorLike = "cbe") -> None:
+        self._cpu = processor(cpu)
+        # Added instructions come last, so that a built-in one has the same id on every processor.
+        names = [*sorted(INSTRUCTIONS), *(added.mnemonic for added in self._cpu.instructions.added)]
+        self._mnemonics = dict(enumerate(names, start=1))
+        self._ids = {mnemonic: number for number, mnemonic in self._mnemonics.items()}
         self.skipdata = skipdata
         self.detail = True
         """Accepted for Capstone's sake. Details are always there, and cost nothing until they are used."""
@@ -176,7 +181,7 @@ class Cs:
         return ((i.address, i.size, i.mnemonic, i.op_str) for i in self.disasm(code, offset, count))
 
     def insn_name(self, insn_id: int) -> str | None:
-        return _MNEMONICS.get(insn_id)
+        return self._mnemonics.get(insn_id)
 
     def reg_name(self, number: int) -> str:
         return f"${number}"
@@ -187,10 +192,14 @@ class Cs:
     def _decode(self, code: bytes, offset: int) -> Iterator[CsInsn]:
         for start in range(0, len(code), 4):
             piece, address = code[start : start + 4], offset + start
-            decoded = decode(int.from_bytes(piece), address) if len(piece) == 4 else None
+            decoded = (
+                self._cpu.instructions.decode(int.from_bytes(piece), address) if len(piece) == 4 else None
+            )
             if decoded is not None:
                 mnemonic = decoded.definition.mnemonic
-                yield CsInsn(_IDS[mnemonic], address, piece, mnemonic, decoded.operand_text, decoded)
+                yield CsInsn(
+                    self._ids[mnemonic], address, piece, mnemonic, decoded.operand_text, decoded, self._cpu
+                )
             elif self.skipdata:
                 yield as_data(piece, address)
             else:

@@ -1,17 +1,17 @@
-"""What the table says about an instruction, and the decorator that traces it from a function."""
+"""What the table says about an instruction."""
 
 from __future__ import annotations
 
 import enum
 import functools
+import hashlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Annotated, NamedTuple, TypeVar
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
 from spulab.isa import lanes
-from spulab.isa.lanes import Folder, Immediate, Lanes, Load, Node, Opaque, Quad, Register
-from spulab.isa.operands import Format, Operand, OperandKind
-from spulab.isa.program import LOCAL_STORE_SIZE
+from spulab.isa.lanes import Folder, Lanes, Node, Opaque, Quad
+from spulab.isa.operands import Operand, OperandKind
 from spulab.support.errors import SpuError
 
 
@@ -37,6 +37,11 @@ class Unit(enum.Enum):
     def pipe(self) -> int:
         """0 for the even pipe, 1 for the odd."""
         return int(self.name in ("LS", "SHUF", "SPR", "BR", "HINT", "LNOP"))
+
+    @functools.cached_property
+    def computes(self) -> bool:
+        """Whether its instructions work on registers alone."""
+        return self.name in ("FX2", "FX3", "FXB", "FP6", "FP7", "FPD", "SHUF")
 
 
 class Flow(enum.Enum):
@@ -121,7 +126,6 @@ class Meaning:
 
 
 Body = Callable[..., Node | Meaning]
-_Body = TypeVar("_Body", bound=Body)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,14 +154,63 @@ class Definition:
     interrupts: bool | None
     """Whether a taken branch enables or disables interrupts, if it does either."""
     powerxcell_only: bool
-    body: Body = field(compare=False)
-    """The function that the meaning was traced from."""
+    built_in: bool
+    """Whether a real SPU has it."""
+    body: Body | None
+    """The function that the meaning was traced from. It does not travel to other processes."""
 
     def __repr__(self) -> str:
         return f"<instruction {self.mnemonic}>"
 
-    def __reduce__(self) -> tuple[Callable[[str], Definition], tuple[str]]:
-        return _look_up, (self.mnemonic,)
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.built_in:
+            return _built_in, (self.mnemonic,)
+        # A worker need not have the file that defines it.
+        return _added, ({field.name: getattr(self, field.name) for field in fields(self)} | {"body": None},)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A hash of the name, the encoding, the unit and the meaning."""
+        meaning = self.meaning
+        parts = [part is not None for part in (meaning.result, meaning.store, meaning.branch, meaning.hint)]
+        facts = (self.mnemonic, self.unit.name, self.opcode, self.opcode_mask, self.operands, self.reads)
+        return hashlib.sha256(repr((facts, parts, lanes.spelt_out(meaning.roots))).encode()).hexdigest()
+
+    @functools.cached_property
+    def only_computes(self) -> bool:
+        """Whether all that it does is to compute `rt` from its operands. Floating point also sets flags."""
+        alone = self.writes and len(self.meaning.roots) == 1 and self.flow is Flow.NONE
+        return alone and self.memory is Memory.NONE and self.unit.computes and not self.uses_status
+
+    @functools.cached_property
+    def uses_status(self) -> bool:
+        """Whether it reads or writes the floating-point status register as a whole."""
+        return any(isinstance(n, Opaque) and n.name in ("fscrrd", "fscrwr") for n in self.meaning.nodes)
+
+    @functools.cached_property
+    def is_no_op(self) -> bool:
+        return self.unit in (Unit.NOP, Unit.LNOP)
+
+    @functools.cached_property
+    def is_filler(self) -> bool:
+        """Whether it is a no-op or a hint, which change only the time that code takes."""
+        return self.is_no_op or self.unit is Unit.HINT
+
+    @functools.cached_property
+    def jumps_to_register(self) -> bool:
+        """Whether it is a branch to the address in `ra`."""
+        branch = self.meaning.branch
+        return branch is not None and any(isinstance(n, lanes.Register) for n in lanes.walk([branch.target]))
+
+    @functools.cached_property
+    def depends_on_machine(self) -> bool:
+        """Whether it is a branch whose target or condition is in no register, as for `iret` and `bisled`."""
+        return self.flow.is_branch and self.opaque
+
+    @functools.cached_property
+    def is_absolute(self) -> bool:
+        """Whether it names an address that is not relative to its own."""
+        return any(operand.kind is OperandKind.ABSOLUTE for operand in self.operands)
 
     def encode(self, values: Mapping[str, int], address: int = 0) -> int:
         """The word for operands as they are written in assembly, with addresses absolute."""
@@ -179,122 +232,19 @@ class Definition:
         return joined[1:]
 
 
-DEFINED: dict[str, Definition] = {}
-"""Filled by the modules of `instructions`. Read it through `table.INSTRUCTIONS`."""
+_INTERNED: dict[tuple[str, str], Definition] = {}
 
 
-def _look_up(mnemonic: str) -> Definition:
+def interned(definition: Definition) -> Definition:
+    """One object for equal definitions, so that they compare by identity, which is fast."""
+    return _INTERNED.setdefault((definition.digest, definition.summary), definition)
+
+
+def _added(facts: dict[str, Any]) -> Definition:
+    return interned(Definition(**facts))
+
+
+def _built_in(mnemonic: str) -> Definition:
     from spulab.isa.instruction_set import INSTRUCTIONS
 
     return INSTRUCTIONS[mnemonic]
-
-
-class Shape(NamedTuple):
-    bits: int
-    signed: bool = False
-
-
-# A parameter's annotation says how its register is cut into lanes; the result's, how lanes are packed.
-Bytes = Annotated[Lanes, Shape(8)]
-Halves = Annotated[Lanes, Shape(16)]
-Words = Annotated[Lanes, Shape(32)]
-SignedBytes = Annotated[Lanes, Shape(8, signed=True)]
-SignedHalves = Annotated[Lanes, Shape(16, signed=True)]
-SignedWords = Annotated[Lanes, Shape(32, signed=True)]
-Scalar = Lanes
-
-FEATURE = 1 << 20
-"""The bit that makes `syncc` of `sync`, and `hbrp` of `hbr`."""
-_DISABLE_INTERRUPTS = 1 << 19
-_ENABLE_INTERRUPTS = 1 << 18
-_INTERRUPT_VARIANTS = (("", 0, None), ("d", _DISABLE_INTERRUPTS, False), ("e", _ENABLE_INTERRUPTS, True))
-
-
-def instruction(
-    form: Format,
-    opcode: int,
-    unit: Unit,
-    *,
-    flow: Flow | None = None,
-    feature: bool | None = None,
-    powerxcell_only: bool = False,
-) -> Callable[[_Body], _Body]:
-    """Defines the instruction that the function is named after; its docstring is the summary.
-
-    `opcode` is the word's first 11 bits, and `feature` the value of the `FEATURE` bit where that matters.
-    The parameters are the operands that are read, and `pc`. An indirect branch gets its `d` and `e` forms.
-    """
-
-    def define(body: _Body) -> _Body:
-        meaning = _trace(body, form)
-        transfer = meaning.branch or meaning.hint
-        indirect = transfer is not None and any(isinstance(n, Quad) for n in lanes.walk([transfer.target]))
-        word = opcode << 21 | (FEATURE if feature else 0)
-        mask = (1 << 32) - (1 << 32 - form.opcode_bits) | (0 if feature is None else FEATURE)
-        variants = _INTERRUPT_VARIANTS if meaning.branch and indirect else _INTERRUPT_VARIANTS[:1]
-        if len(variants) > 1:
-            mask |= _DISABLE_INTERRUPTS | _ENABLE_INTERRUPTS
-        loads = any(isinstance(node, Load) for node in meaning.nodes)
-        for suffix, bit, enables in variants:
-            mnemonic = body.__name__.rstrip("_") + suffix
-            summary = body.__doc__ or ""
-            DEFINED[mnemonic] = Definition(
-                mnemonic=mnemonic,
-                summary=summary + (f" {'En' if enables else 'Dis'}able interrupts." if suffix else ""),
-                unit=unit,
-                opcode=word | bit,
-                opcode_mask=mask,
-                operands=form.operands,
-                reads=tuple(
-                    operand.name
-                    for operand in form.operands
-                    if operand.kind is OperandKind.REGISTER and operand.name in body.__annotations__
-                ),
-                writes=meaning.result is not None,
-                flow=flow or _flow(meaning),
-                indirect=indirect,
-                memory=Memory.STORE if meaning.store else Memory.LOAD if loads else Memory.NONE,
-                meaning=meaning,
-                immediates=tuple(node.name for node in meaning.nodes if isinstance(node, Immediate)),
-                opaque=any(isinstance(node, Opaque) for node in meaning.nodes),
-                interrupts=enables,
-                powerxcell_only=powerxcell_only,
-                body=body,
-            )
-        return body
-
-    return define
-
-
-def _shape(annotation: object) -> Shape | None:
-    return next(iter(getattr(annotation, "__metadata__", ())), None)
-
-
-def _trace(body: Body, form: Format) -> Meaning:
-    annotations = dict(body.__annotations__)
-    packing = _shape(annotations.pop("return"))
-    operands = {operand.name: operand for operand in form.operands}
-    arguments: dict[str, Node] = {}
-    for name, annotation in annotations.items():
-        if name == "pc":
-            arguments[name] = Immediate(1, 0, LOCAL_STORE_SIZE - 1, name)
-        elif operands[name].kind is not OperandKind.REGISTER:
-            arguments[name] = Immediate(1, *operands[name].decoded_range, name)
-        else:
-            shape = _shape(annotation)
-            arguments[name] = Register(name) if shape is None else lanes.view(Register(name), *shape)
-    outcome = body(**arguments)
-    if isinstance(outcome, Lanes):
-        assert packing is not None, "the return annotation must say how to pack the lanes"
-        outcome = lanes.pack(outcome, packing.bits)
-    return outcome if isinstance(outcome, Meaning) else Meaning(result=outcome)
-
-
-def _flow(meaning: Meaning) -> Flow:
-    if meaning.branch:
-        if meaning.result:
-            return Flow.CALL
-        return Flow.JUMP if meaning.branch.condition is None else Flow.CONDITIONAL
-    if meaning.hint:
-        return Flow.HINT
-    return Flow.NONE if meaning.halt is None else Flow.HALT

@@ -355,6 +355,18 @@ def walk(roots: Iterable[Node]) -> list[Node]:
     return list(seen)
 
 
+def spelt_out(roots: Sequence[Node]) -> list[object]:
+    """The trees as plain data, which is equal for equal trees. A node stands as its place in the walk."""
+    places = {node: place for place, node in enumerate(walk(roots))}
+
+    def plain(field: object) -> object:
+        if isinstance(field, tuple):
+            return [plain(member) for member in field]
+        return f"#{places[field]}" if isinstance(field, Quad | Lanes) else field
+
+    return [*([type(node).__name__, *map(plain, vars(node).values())] for node in places), *map(plain, roots)]
+
+
 class Folder:
     """Rebuilds trees with known values in place of immediates and registers, and folds what follows.
 

@@ -1,16 +1,28 @@
-"""Every figure of the timing model, one description per processor."""
+"""A processor: its instructions, and every figure of the timing model."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
+import hashlib
+import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
-from spulab.isa.instruction_set import Unit
-from spulab.support.errors import SpuError, did_you_mean
+from spulab.isa.instruction_set import INSTRUCTIONS, Definition, InstructionSet, Unit
+from spulab.isa.program import Program
+from spulab.support.errors import SpuError, did_you_mean, shorten
 
+EVEN, ODD = 0, 1
+PIPE_NAMES = ("even", "odd")
+MOST_REGISTERS = 128
+FEWEST_REGISTERS = 8
+PROCESSOR_FILE_SUFFIXES = (".toml", ".py")
+_ODD_UNITS = (Unit.LS, Unit.SHUF, Unit.SPR, Unit.BR, Unit.HINT, Unit.LNOP)
+_CELL_PIPES = {unit: ODD if unit in _ODD_UNITS else EVEN for unit in Unit}
 _LARGEST_FIGURE = 1000
 _LEAST = {"double_issue_gap": 1, "fp7_to_fp6": 1, "cycles_per_tick": 1, "starvation_run": 1}
 
@@ -22,6 +34,13 @@ class Processor:
     name: str
     latency: Mapping[Unit, int]
     """Cycles from an instruction's issue until another that reads its result can issue."""
+    mnemonic_latency: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    """The instructions whose latency is not their unit's."""
+    pipe: Mapping[Unit, int] = dataclasses.field(default_factory=_CELL_PIPES.copy)
+    """0 for the even pipe, 1 for the odd."""
+    registers: int = MOST_REGISTERS
+    """The scheduler uses only this many, from `$0` up."""
+    instructions: InstructionSet = INSTRUCTIONS
     dual_issue: bool = True
     mispredict_penalty: int = 18
     """Cycles in which nothing issues after a mispredicted branch or a `sync`."""
@@ -47,25 +66,116 @@ class Processor:
         latency = {_unit(unit): cycles for unit, cycles in self.latency.items()}
         for unit in Unit:
             _check_figure(f"the latency of {unit.name}", latency.get(unit), 1)
+        for mnemonic, cycles in self.mnemonic_latency.items():
+            _check_figure(f"the latency of {mnemonic}", cycles, 1)
+        _check_figure("registers", self.registers, FEWEST_REGISTERS, MOST_REGISTERS)
         for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
             if field.type == "int":
-                _check_figure(field.name, getattr(self, field.name), _LEAST.get(field.name, 0))
-        if not isinstance(self.clock_mhz, int | float) or not self.clock_mhz > 0:
+                _check_figure(field.name, value, _LEAST.get(field.name, 0))
+            elif field.type == "bool" and value not in (True, False):
+                raise SpuError(f"{field.name} must be true or false, not {value!r}")
+        if not isinstance(self.clock_mhz, int | float) or not 0 < self.clock_mhz < math.inf:
             raise SpuError(f"clock_mhz must be a positive number, not {self.clock_mhz!r}")
+        if not isinstance(self.name, str) or not self.name.isprintable():
+            raise SpuError(f"a processor's name must be a line of text, not {self.name!r}")
+        pipes = _CELL_PIPES | {_unit(unit): _pipe(pipe) for unit, pipe in self.pipe.items()}
+        for unit in Unit:
+            if pipes[unit] != _CELL_PIPES[unit] and not (unit.computes or unit is Unit.LS):
+                raise SpuError(f"{unit.name} cannot change its pipe: only LS and the units that compute can")
+        own_latency = dict(sorted(self.mnemonic_latency.items()))
         object.__setattr__(self, "latency", MappingProxyType({unit: latency[unit] for unit in Unit}))
+        object.__setattr__(self, "mnemonic_latency", MappingProxyType(own_latency))
+        object.__setattr__(self, "pipe", MappingProxyType(pipes))
 
-    def changed(self, *, latency: Mapping[Any, int] | None = None, **figures: Any) -> Processor:
-        """A copy with other figures. `latency` lists only the units that change, by name or as `Unit`s."""
+    def latency_of(self, definition: Definition) -> int:
+        return self.mnemonic_latency.get(definition.mnemonic) or self.latency[definition.unit]
+
+    def pipe_of(self, definition: Definition) -> int:
+        return self.pipe[definition.unit]
+
+    def changed(
+        self,
+        *,
+        latency: Mapping[Any, int] | None = None,
+        pipe: Mapping[Any, int | str] | None = None,
+        **figures: Any,
+    ) -> Processor:
+        """A copy with other figures.
+
+        `latency` lists the units and mnemonics that change, and `pipe` the units, as "even" or "odd".
+        """
         for name in figures:
-            if name not in (known := self._figures()):
-                raise SpuError(f"a processor has no figure '{name}'{did_you_mean(name, known)}")
-        latencies = {**self.latency, **{_unit(unit): cycles for unit, cycles in (latency or {}).items()}}
-        figures.setdefault("name", self.name if self.name.endswith("*") else f"{self.name}*")
-        return dataclasses.replace(self, latency=latencies, **figures)
+            if name not in (known := self.figure_names()):
+                raise SpuError(f"a processor has no figure '{shorten(name)}'{did_you_mean(name, known)}")
+        for name, table in (("latency", latency), ("pipe", pipe)):
+            if not isinstance(table, Mapping | None):
+                raise SpuError(f"{name} must be a table by unit, not {table!r}")
+        by_unit, by_mnemonic = dict(self.latency), dict(self.mnemonic_latency)
+        for key, cycles in (latency or {}).items():
+            if isinstance(subject := self._unit_or_mnemonic(key), Unit):
+                by_unit[subject] = cycles
+            else:
+                by_mnemonic[subject] = cycles
+        pipes = {**self.pipe, **{_unit(unit): _pipe(side) for unit, side in (pipe or {}).items()}}
+        figures.setdefault("name", self._changed_name())
+        return dataclasses.replace(self, latency=by_unit, mnemonic_latency=by_mnemonic, pipe=pipes, **figures)
+
+    def extended(self, *definitions: Definition, name: str | None = None) -> Processor:
+        """A copy that also has these instructions."""
+        instructions = self.instructions.extended(*definitions)
+        return dataclasses.replace(self, name=name or self._changed_name(), instructions=instructions)
+
+    @classmethod
+    def figure_names(cls) -> list[str]:
+        """What `changed` takes."""
+        return [f.name for f in dataclasses.fields(cls) if f.name not in ("mnemonic_latency", "instructions")]
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A hash of the figures and the instructions. The name is no part of it."""
+        figures = self._figures() | {"instructions": self.instructions.digest, "name": None}
+        return hashlib.sha256(repr(figures).encode()).hexdigest()
+
+    def check_runs(self, program: Program) -> None:
+        """Refuses a program that uses an added instruction which this processor lacks, or reads otherwise."""
+        if set(program.instructions.added) <= set(self.instructions.added):
+            return
+        for segment in program.segments:
+            for offset in range(0, len(segment.data), 4) if segment.executable else ():
+                found = program.instructions.decode(int.from_bytes(segment.data[offset : offset + 4]))
+                line = program.lines.get(segment.address + offset)
+                is_code = line is not None or not program.lines
+                if (
+                    is_code
+                    and found
+                    and self.instructions.get(found.definition.mnemonic) is not found.definition
+                ):
+                    raise SpuError(
+                        f"the processor {self.name} lacks this '{found.definition.mnemonic}': "
+                        "give the cpu= that the program was assembled for",
+                        line.location if line else None,
+                    )
+
+    def _changed_name(self) -> str:
+        return self.name if self.name.endswith("*") else f"{self.name}*"
+
+    def _unit_or_mnemonic(self, key: object) -> Unit | str:
+        """`br`, `nop` and `lnop` are both; they stand for their units, as they do in capitals."""
+        name = str(key)
+        if isinstance(key, Unit) or name.upper() in Unit.__members__:
+            return _unit(key)
+        if name.lower() in self.instructions:
+            return name.lower()
+        hint = did_you_mean(name, [*Unit.__members__, *self.instructions])
+        hint = hint or did_you_mean(name.upper(), Unit.__members__)
+        units = f"; the units are {', '.join(Unit.__members__)}"
+        raise SpuError(f"unknown unit or mnemonic '{shorten(name)}'{hint or units}")
 
     def _figures(self) -> dict[str, Any]:
         figures = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return figures | {"latency": tuple(self.latency.items())}
+        tables = {name: dict(figures[name]) for name in ("latency", "mnemonic_latency", "pipe")}
+        return figures | tables
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Processor) and self._figures() == other._figures())
@@ -78,22 +188,34 @@ class Processor:
         return _from_figures, (self._figures(),)
 
 
+ProcessorLike = Processor | str | os.PathLike[str]
+"""A processor, the name of one, or a file that describes one."""
+
+
 def _from_figures(figures: dict[str, Any]) -> Processor:
-    return Processor(latency=dict(figures.pop("latency")), **figures)
+    return Processor(**figures)
 
 
-def _unit(unit: Unit | str) -> Unit:
+def _unit(unit: object) -> Unit:
     if isinstance(unit, Unit):
         return unit
     name = str(unit).upper()
     if name not in Unit.__members__:
-        raise SpuError(f"unknown unit '{unit}'; the units are {', '.join(Unit.__members__)}")
+        hint = did_you_mean(name, Unit.__members__) or f"; the units are {', '.join(Unit.__members__)}"
+        raise SpuError(f"unknown unit '{shorten(str(unit))}'{hint}")
     return Unit[name]
 
 
-def _check_figure(name: str, value: object, least: int) -> None:
-    if not isinstance(value, int) or not least <= value <= _LARGEST_FIGURE:
-        raise SpuError(f"{name} must be a whole number from {least} to {_LARGEST_FIGURE}, not {value!r}")
+def _pipe(pipe: object) -> int:
+    for number, name in enumerate(PIPE_NAMES):
+        if pipe in (number, name):
+            return number
+    raise SpuError(f'a pipe is "even" or "odd", not {pipe!r}')
+
+
+def _check_figure(name: str, value: object, least: int, most: int = _LARGEST_FIGURE) -> None:
+    if not isinstance(value, int) or isinstance(value, bool) or not least <= value <= most:
+        raise SpuError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
 
 
 CBE = Processor(
@@ -122,10 +244,15 @@ POWERXCELL_8I = CBE.changed(
 PROCESSORS: Mapping[str, Processor] = MappingProxyType({cpu.name: cpu for cpu in (CBE, POWERXCELL_8I)})
 
 
-def processor(cpu: Processor | str) -> Processor:
+def processor(cpu: ProcessorLike) -> Processor:
     """What a `cpu=` argument means."""
     if isinstance(cpu, Processor):
         return cpu
-    if not isinstance(cpu, str) or cpu not in PROCESSORS:
-        raise SpuError(f"unknown processor '{cpu}'; choose from {', '.join(PROCESSORS)}")
-    return PROCESSORS[cpu]
+    if isinstance(cpu, str) and cpu in PROCESSORS:
+        return PROCESSORS[cpu]
+    if isinstance(cpu, str | os.PathLike) and os.fspath(cpu).endswith(PROCESSOR_FILE_SUFFIXES):
+        from spulab.isa.processor_files import read_processor
+
+        return read_processor(os.fspath(cpu))
+    choices = f"choose from {', '.join(PROCESSORS)}, or name a .toml or a .py file"
+    raise SpuError(f"unknown processor '{shorten(str(cpu))}'; {choices}")

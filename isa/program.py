@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from spulab.support.errors import Location, SpuError
+
+if TYPE_CHECKING:
+    from spulab.isa.instruction_set import InstructionSet
 
 LOCAL_STORE_SIZE = 0x40000
 
@@ -39,6 +42,13 @@ class SymbolEntry(NamedTuple):
     absolute: bool
 
 
+def _built_in_instructions() -> InstructionSet:
+    # Meanings need the local store's size, so the table imports this module.
+    from spulab.isa.instruction_set import INSTRUCTIONS
+
+    return INSTRUCTIONS
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     segments: tuple[Segment, ...]
@@ -53,6 +63,8 @@ class Program:
     """The symbols that are plain numbers, not places in the program."""
     undefined: Mapping[str, int] = field(default_factory=dict)
     """With `allow_undefined`: the symbols that nothing defines, each at an address past the program."""
+    instructions: InstructionSet = field(default_factory=_built_in_instructions)
+    """Those of the processor that it was assembled or loaded for."""
     # What an ELF file says besides: a name for each segment, and every symbol with its binding.
     _segment_names: tuple[str, ...] = field(default=(), repr=False)
     _symbol_table: tuple[SymbolEntry, ...] = field(default=(), repr=False)

@@ -25,29 +25,29 @@ def explain(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show an instruction's operands, meaning, pipe and latency."""
-    from spulab.isa.instruction_set import INSTRUCTIONS
     from spulab.isa.processor import processor
 
     model = processor(cpu)
-    names = sorted(INSTRUCTIONS) if mnemonic is None else [_real_name(mnemonic)]
-    records = [_record(INSTRUCTIONS[name], model) for name in names]
+    names = sorted(model.instructions) if mnemonic is None else [_real_name(mnemonic, model)]
+    records = [_record(model.instructions[name], model) for name in names]
     if as_json:
         print(json.dumps({"version": JSON_VERSION, "cpu": model.name, "instructions": records}, indent=2))
     elif mnemonic is None:
         for r in records:
             print(f"{r['syntax']:<24} {r['pipe']:<5} {r['latency'] or '-':>2}  {r['summary']}")
     else:
-        alias = f"{mnemonic} is the assembler's name for a form of {names[0]}.\n\n"
-        print(alias * (mnemonic.lower() != names[0]) + _text(records[0]))
+        if mnemonic.lower() != names[0]:
+            print(f"{mnemonic} is the assembler's name for a form of {names[0]}.\n")
+        print(_text(records[0]))
 
 
-def _real_name(mnemonic: str) -> str:
-    from spulab.isa.assembler.instructions import MNEMONICS
+def _real_name(mnemonic: str, cpu: Processor) -> str:
+    from spulab.isa.assembler.instructions import mnemonics
 
-    name = mnemonic.lower()
-    if name not in MNEMONICS:
-        raise SpuError(f"unknown instruction '{shorten(mnemonic)}'{did_you_mean(name, MNEMONICS)}")
-    return MNEMONICS[name].mnemonic
+    name, known = mnemonic.lower(), mnemonics(cpu.instructions)
+    if name not in known:
+        raise SpuError(f"unknown instruction '{shorten(mnemonic)}'{did_you_mean(name, known)}")
+    return known[name].mnemonic
 
 
 def _record(definition: Definition, cpu: Processor) -> dict[str, Any]:
@@ -60,11 +60,12 @@ def _record(definition: Definition, cpu: Processor) -> dict[str, Any]:
         "summary": definition.summary,
         "operands": {operand.name: _operand(definition, operand) for operand in definition.operands},
         "meaning": meaning_as_python(definition),
-        "pipe": ("even", "odd")[definition.unit.pipe],
+        "pipe": ("even", "odd")[cpu.pipe_of(definition)],
         "unit": definition.unit.name,
-        "latency": cpu.latency[definition.unit] if definition.writes else None,
+        "latency": cpu.latency_of(definition) if definition.writes else None,
         "encoding": bit_pattern(definition),
         "powerxcell_only": definition.powerxcell_only,
+        "added": not definition.built_in,
     }
 
 
@@ -72,8 +73,9 @@ def _operand(definition: Definition, operand: Operand) -> str:
     from spulab.isa.instruction_set import OperandKind
 
     if operand.kind is OperandKind.REGISTER:
-        uses = ["read"] * (operand.name in definition.reads)
-        uses += ["written"] * (definition.writes and operand.name == "rt")
+        uses = ["read"] if operand.name in definition.reads else []
+        if definition.writes and operand.name == "rt":
+            uses.append("written")
         return f"register, {' and '.join(uses) or 'ignored'}"
     if operand.kind is OperandKind.RELATIVE:
         return f"{operand.kind.value}, {operand.low // 4} to {operand.high // 4} instructions away"
@@ -93,7 +95,10 @@ def _text(record: dict[str, Any]) -> str:
         f"latency   {f'{latency} cycles' if latency else 'none: it writes no register'}",
         f"encoding  {record['encoding']}",
     ]
-    lines += ["only on   the PowerXCell 8i"] * record["powerxcell_only"]
+    if record["powerxcell_only"]:
+        lines.append("only on   the PowerXCell 8i")
+    if record["added"]:
+        lines.append("only on   this processor: no real SPU has it")
     if record["meaning"]:
         lines += [
             "",

@@ -13,15 +13,16 @@ from spulab.isa.assembler.data import DATA_DIRECTIVES
 from spulab.isa.assembler.directives import DIRECTIVES
 from spulab.isa.assembler.expansion import LABEL, Expander, Item
 from spulab.isa.assembler.instructions import (
-    MNEMONICS,
     Parsed,
     emit_instruction,
     emit_word,
+    mnemonics,
     parse_instruction,
     plain_word,
 )
 from spulab.isa.assembler.source import Line, numbered_rows, statements_of
 from spulab.isa.assembler.unit import Unit
+from spulab.isa.instruction_set import INSTRUCTIONS, InstructionSet
 from spulab.isa.linking.objects import ObjectFile
 from spulab.support.errors import Location, SpuError, did_you_mean, shorten
 
@@ -41,6 +42,7 @@ class SourceOptions:
     """Symbols of the assembler."""
     preprocess: bool | None = None
     """By default, whether the file's name ends in `.S` or `.sx`."""
+    instructions: InstructionSet = INSTRUCTIONS
 
     def __post_init__(self) -> None:
         folders: object = self.include_dirs
@@ -70,6 +72,7 @@ class Assembler:
     def __init__(self, name: str, options: SourceOptions, *, symbolic_registers: bool = False) -> None:
         self.options = options
         self.symbolic_registers = symbolic_registers
+        self.mnemonics = mnemonics(options.instructions)
         self.unit = Unit(name, [Path(folder) for folder in options.include_dirs], options.defsyms)
         self.expander = Expander(self.unit)
 
@@ -86,7 +89,8 @@ class Assembler:
             raise error if error.location else self.unit.line.error(error.cause) from None
 
     def _act_quickly(self, item: Item) -> None:
-        word = plain_word(item.word, item.rest) if item.word in MNEMONICS else None
+        definition = self.mnemonics.get(item.word)
+        word = plain_word(item.word, definition, item.rest) if definition else None
         if word is None:
             self.act(item)
         else:
@@ -94,8 +98,10 @@ class Assembler:
 
     def act(self, item: Item) -> Parsed | None:
         unit, word = self.unit, item.word
-        if word in MNEMONICS:
-            parsed = parse_instruction(unit, word, item.rest, symbolic_registers=self.symbolic_registers)
+        if definition := self.mnemonics.get(word):
+            parsed = parse_instruction(
+                unit, word, definition, item.rest, symbolic_registers=self.symbolic_registers
+            )
             emit_instruction(unit, parsed)
             return parsed
         if word == LABEL:
@@ -117,7 +123,7 @@ class Assembler:
             known = [*DATA_DIRECTIVES, *DIRECTIVES, *self.expander.known_words()]
             raise SpuError(f"unknown directive '{shorten(word)}'{did_you_mean(word, known)}")
         else:
-            known = [*MNEMONICS, *self.expander.macros]
+            known = [*self.mnemonics, *self.expander.macros]
             raise SpuError(f"unknown mnemonic '{shorten(word)}'{did_you_mean(word, known)}")
 
     def _lines(self, text: str) -> Iterable[Line]:

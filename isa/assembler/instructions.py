@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
@@ -12,23 +12,10 @@ from typing import NamedTuple
 from spulab.isa.assembler.expressions import combine, settle
 from spulab.isa.assembler.source import split_operands
 from spulab.isa.assembler.unit import Unit
-from spulab.isa.instruction_set import INSTRUCTIONS, Definition, Operand, OperandKind
+from spulab.isa.instruction_set import ALIASES, Definition, InstructionSet, Operand, OperandKind
 from spulab.isa.linking.objects import Fixup, Value
 from spulab.isa.program import LOCAL_STORE_SIZE, SourceLine
 from spulab.support.errors import SpuError, did_you_mean, shorten
-
-_ALIASES = {
-    alias + suffix: mnemonic + suffix
-    for alias, mnemonic in {"bit": "binz", "bif": "biz", "biht": "bihnz", "bihf": "bihz"}.items()
-    for suffix in ("", "d", "e")
-}
-MNEMONICS = {
-    **INSTRUCTIONS,
-    **{alias: INSTRUCTIONS[mnemonic] for alias, mnemonic in _ALIASES.items()},
-    "lr": INSTRUCTIONS["ori"],
-    # IBM's simulator takes this variant of `mtspr` for a call to its host.
-    "syscall": replace(INSTRUCTIONS["mtspr"], operands=INSTRUCTIONS["roti"].operands),
-}
 
 _CHANNELS = {
     **{"SPU_RdEventStat": 0, "SPU_WrEventMask": 1, "SPU_WrEventAck": 2, "SPU_RdSigNotify1": 3},
@@ -70,8 +57,18 @@ class Parsed(NamedTuple):
     values: list[Value | None]
 
 
-def parse_instruction(unit: Unit, mnemonic: str, text: str, *, symbolic_registers: bool) -> Parsed:
-    definition = MNEMONICS[mnemonic]
+@cache
+def mnemonics(instructions: InstructionSet) -> Mapping[str, Definition]:
+    """What each name of an instruction stands for."""
+    aliases = {alias: instructions[mnemonic] for alias, mnemonic in ALIASES.items()}
+    # IBM's simulator takes this variant of `mtspr` for a call to its host.
+    aliases["syscall"] = replace(aliases["syscall"], operands=instructions["roti"].operands)
+    return {**instructions, **aliases}
+
+
+def parse_instruction(
+    unit: Unit, mnemonic: str, definition: Definition, text: str, *, symbolic_registers: bool
+) -> Parsed:
     texts = _operand_texts(mnemonic, definition, text)
     values: list[Value | None] = []
     for operand, spelt in zip(definition.operands, texts, strict=True):
@@ -124,9 +121,9 @@ def emit_word(unit: Unit, word: int) -> None:
     unit.emit(word.to_bytes(4))
 
 
-def plain_word(mnemonic: str, text: str) -> int | None:
+def plain_word(mnemonic: str, definition: Definition, text: str) -> int | None:
     """A short cut for the bulk of generated code: the word, if every operand is a valid plain number."""
-    pattern, word, encoders = _plain_form(mnemonic)
+    pattern, word, encoders = _plain_form(mnemonic, definition)
     match = pattern.fullmatch(text)
     if not match:
         return None
@@ -137,8 +134,9 @@ def plain_word(mnemonic: str, text: str) -> int | None:
 
 
 @cache
-def _plain_form(mnemonic: str) -> tuple[re.Pattern[str], int, list[Callable[[str], int]]]:
-    definition = MNEMONICS[mnemonic]
+def _plain_form(
+    mnemonic: str, definition: Definition
+) -> tuple[re.Pattern[str], int, list[Callable[[str], int]]]:
     shapes = [_PLAIN_SHAPES.get(operand.kind, "(?!)") for operand in definition.operands]
     frame = re.escape(definition.join("_" * len(shapes))).replace(",", ", *").replace("_", "{}")
     pattern = re.compile("(?!)" if mnemonic == "lr" else frame.format(*shapes))

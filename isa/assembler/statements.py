@@ -14,7 +14,7 @@ from typing import NamedTuple
 from spulab.isa.assembler.driver import Assembler, SourceOptions
 from spulab.isa.assembler.expansion import LABEL, Item
 from spulab.isa.assembler.expressions import NUMERIC_LABEL, TOKEN
-from spulab.isa.assembler.instructions import MNEMONICS, Parsed
+from spulab.isa.assembler.instructions import Parsed
 from spulab.isa.instruction_set import Definition, Operand, OperandKind
 from spulab.isa.linking.objects import Offset, Section, Symbol, Value
 from spulab.support.errors import Location
@@ -121,7 +121,7 @@ class _Recorder:
                 *(a.symbols | ({"."} if a.uses_dot else set()) for a in arguments.values())
             )
             fields = common(f"{word} {rest}".rstrip(), item.line.comment, names)
-            self.statements.append(Operation(*fields, MNEMONICS[word], arguments))
+            self.statements.append(Operation(*fields, parsed.definition, arguments))
         else:
             name = "." + word.removeprefix(".")
             fields = common(

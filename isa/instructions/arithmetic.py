@@ -1,8 +1,9 @@
 """Constants, integer addition and multiplication, and the byte operations."""
 
-from spulab.isa.definition import Bytes, Halves, Scalar, SignedWords, Unit, Words, instruction
+from spulab.isa.definition import Unit
 from spulab.isa.lanes import Lanes, Tally, constant, gather, select, unary, wrap
 from spulab.isa.operands import RI10, RI16, RI16_SIGNED, RI18, RR, RRR, RT_RA
+from spulab.isa.tracing import Bytes, Halves, Scalar, SignedWords, Words, instruction
 
 
 def low(word: Lanes) -> Lanes:

@@ -1,17 +1,6 @@
 """Branches, hints, halts, stops and channels."""
 
-from spulab.isa.definition import (
-    Branch,
-    Flow,
-    Halves,
-    Hint,
-    Meaning,
-    Scalar,
-    SignedWords,
-    Unit,
-    Words,
-    instruction,
-)
+from spulab.isa.definition import Branch, Flow, Hint, Meaning, Unit
 from spulab.isa.instructions.slots import preferred
 from spulab.isa.lanes import Lanes, Opaque, Quad, constant, equal, pack, view, wrap
 from spulab.isa.operands import (
@@ -37,6 +26,7 @@ from spulab.isa.operands import (
     TO_SPR,
 )
 from spulab.isa.program import LOCAL_STORE_SIZE
+from spulab.isa.tracing import Halves, Scalar, SignedWords, Words, instruction
 
 
 def code_address(address: Lanes) -> Lanes:

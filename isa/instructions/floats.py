@@ -1,8 +1,9 @@
 """Floating point. Each meaning is an opaque operation with the instruction's name."""
 
-from spulab.isa.definition import Meaning, Scalar, Unit, instruction
+from spulab.isa.definition import Meaning, Unit
 from spulab.isa.lanes import Opaque, Quad
 from spulab.isa.operands import FALSE_RT_RA, RI7, RI8_TO_FLOAT, RI8_TO_INTEGER, RR, RRR, RT_ONLY, RT_RA
+from spulab.isa.tracing import Scalar, instruction
 
 
 @instruction(RR, 0x2C4, Unit.FP6)

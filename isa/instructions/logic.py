@@ -1,19 +1,19 @@
 """Bitwise operations and integer comparisons."""
 
-from spulab.isa.definition import (
+from spulab.isa.definition import Unit
+from spulab.isa.instructions.slots import preferred
+from spulab.isa.lanes import equal, wrap
+from spulab.isa.operands import RI10, RR, RRR, RT_RA
+from spulab.isa.tracing import (
     Bytes,
     Halves,
     Scalar,
     SignedBytes,
     SignedHalves,
     SignedWords,
-    Unit,
     Words,
     instruction,
 )
-from spulab.isa.instructions.slots import preferred
-from spulab.isa.lanes import equal, wrap
-from spulab.isa.operands import RI10, RR, RRR, RT_RA
 
 
 @instruction(RR, 0x0C1, Unit.FX2)

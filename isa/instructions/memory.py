@@ -1,9 +1,10 @@
 """Loads and stores. An address loses its low four bits, and wraps around the local store."""
 
-from spulab.isa.definition import Meaning, Scalar, Store, Unit, Words, instruction
+from spulab.isa.definition import Meaning, Store, Unit
 from spulab.isa.lanes import Lanes, Load, Quad
 from spulab.isa.operands import RI10_DISPLACED, RR, RT_ABSOLUTE, RT_RELATIVE
 from spulab.isa.program import LOCAL_STORE_SIZE
+from spulab.isa.tracing import Scalar, Words, instruction
 
 
 def load(address: Lanes) -> Quad:

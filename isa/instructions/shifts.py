@@ -1,9 +1,10 @@
 """Shifts and rotates. A right shift is a "rotate and mask", and takes its count negated."""
 
-from spulab.isa.definition import Bytes, Halves, Scalar, SignedHalves, SignedWords, Unit, Words, instruction
+from spulab.isa.definition import Unit
 from spulab.isa.instructions.slots import BYTE_NUMBERS
 from spulab.isa.lanes import Lanes, constant, gather, select, wrap
 from spulab.isa.operands import RI7, RI7_LEFT, RI7_RIGHT, RI7_SHORT_RIGHT, RR
+from spulab.isa.tracing import Bytes, Halves, Scalar, SignedHalves, SignedWords, Words, instruction
 
 
 def shift_left(value: Lanes, count: Lanes, bits: int) -> Lanes:

@@ -1,9 +1,10 @@
 """`shufb`, the controls that make it insert a scalar, and masks to and from bits."""
 
-from spulab.isa.definition import Bytes, Halves, Scalar, Unit, Words, instruction
+from spulab.isa.definition import Unit
 from spulab.isa.instructions.slots import BYTE_NUMBERS, preferred
 from spulab.isa.lanes import Lanes, constant, equal, gather, select, total, wrap
 from spulab.isa.operands import RI7_DISPLACED, RI16, RR, RRR, RT_RA
+from spulab.isa.tracing import Bytes, Halves, Scalar, Words, instruction
 
 
 def bit_places(count: int) -> Lanes:

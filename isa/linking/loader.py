@@ -8,6 +8,7 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from spulab.isa.assembler.driver import Assembler, SourceOptions, StrPath, is_path
@@ -17,6 +18,7 @@ from spulab.isa.linking.elf.relocatable import ARCHIVE_MAGIC, Archive, read_obje
 from spulab.isa.linking.elf.structure import ET_REL, ElfFile, is_elf
 from spulab.isa.linking.linker import ENTRY_SYMBOL, link
 from spulab.isa.linking.objects import Binding, ObjectFile, Symbol
+from spulab.isa.processor import ProcessorLike, processor
 from spulab.isa.program import Program
 from spulab.support.errors import Location, SpuError
 from spulab.support.files import read_bytes
@@ -37,6 +39,7 @@ def load(
     defsyms: Mapping[str, int] | None = None,
     cflags: str | Sequence[str] = (),
     allow_undefined: bool = False,
+    cpu: ProcessorLike = "cbe",
 ) -> Program:
     """Reads one ELF executable, or links assembly (`.s`, `.S`), C, object files and archives.
 
@@ -48,9 +51,13 @@ def load(
         raise SpuError("no file was given")
     if not all(map(is_path, paths)):
         raise SpuError("load takes each file's name as an argument of its own, a string or a path")
-    options = SourceOptions(include_dirs, defines or {}, defsyms or {})
-    flags = split_flags(cflags)
+    instructions = processor(cpu).instructions
+    options = SourceOptions(include_dirs, defines or {}, defsyms or {}, instructions=instructions)
     names = [os.fspath(path) for path in paths]
+    return replace(_load(names, options, split_flags(cflags), allow_undefined), instructions=instructions)
+
+
+def _load(names: list[str], options: SourceOptions, flags: list[str], allow_undefined: bool) -> Program:
     if any(flag.startswith(_FLAGS_FOR_GNU_LD) for flag in flags):
         toolchain = require_toolchain("linking with GNU ld's options")
         symbols = [f"-Wa,--defsym,{name}={value}" for name, value in options.defsyms.items()]

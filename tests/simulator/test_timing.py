@@ -83,7 +83,7 @@ def test_what_if(name, changes, issue_cycles, call_cycles):
     ("changes", "message"),
     [
         ({"mispredict_penalti": 3}, "did you mean 'mispredict_penalty'"),
-        ({"latency": {"FP8": 3}}, "unknown unit 'FP8'"),
+        ({"latency": {"FP8": 3}}, "unknown unit or mnemonic 'FP8'"),
         ({"latency": {"FP7": 0}}, "the latency of FP7 must be a whole number from 1"),
         ({"hint_delay": 1.5}, "hint_delay must be a whole number"),
     ],

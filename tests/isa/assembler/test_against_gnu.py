@@ -9,8 +9,8 @@ from helpers.assembly_samples import PREPROCESSED, SAMPLES
 from helpers.gnu_as import assert_same_as_gnu
 
 from spulab import SpuError, assemble
-from spulab.isa.assembler.instructions import MNEMONICS
-from spulab.isa.instruction_set import OperandKind
+from spulab.isa.assembler.instructions import mnemonics
+from spulab.isa.instruction_set import INSTRUCTIONS, OperandKind
 
 pytestmark = pytest.mark.toolchain
 
@@ -30,13 +30,13 @@ def random_operand(rng, operand):
 
 def test_we_know_the_mnemonics_that_gnu_as_knows(gnu_sources):
     listing = (gnu_sources / "binutils/include/opcode/spu-insns.h").read_text()
-    assert set(re.findall(r'^APUOP.*?"(\w+)"', listing, re.MULTILINE)) == set(MNEMONICS)
+    assert set(re.findall(r'^APUOP.*?"(\w+)"', listing, re.MULTILINE)) == set(mnemonics(INSTRUCTIONS))
 
 
 def test_every_mnemonic_with_random_operands(toolchain):
     rng = random.Random(1)
     lines = []
-    for mnemonic, definition in MNEMONICS.items():
+    for mnemonic, definition in mnemonics(INSTRUCTIONS).items():
         for _ in range(100):
             texts = [random_operand(rng, operand) for operand in definition.operands]
             operands = ",".join(texts[:2]) if mnemonic == "lr" else definition.join(texts)
