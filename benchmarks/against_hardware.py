@@ -1,128 +1,145 @@
-"""Runs the timing model on loops shaped like those that cellmark measured on a PS3, and prints the table.
+"""Compares the timing model with what was measured on a PS3. With `--all` it prints every point.
 
-The figures are from docs/cell_tuning.md and docs/spu_tuning.md in github.com/sagemono/cellmark, and each
-loop has the instructions, dependencies and alignment of the kernel that was measured. All are simulated
-cycles, so the table is the same on every machine.
+The measurements are CellGov's (github.com/RoyalAce22/CellGov, MIT or Apache-2.0), but for two loops of
+cellmark's (github.com/sagemono/cellmark).
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import statistics
+import struct
+import sys
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import spulab
 
-GIGAHERTZ = 3.192
-SPUS = 6
+LOOPS = tomllib.loads((Path(__file__).parents[1] / "tests" / "simulator" / "ps3-loops.toml").read_text())
+
+GET, PUT, LIST = 0x40, 0x20, 0x04
+GETLLAR, PUTLLC, PUTLLUC = 0xD0, 0xB4, 0xB0
+BUFFER, ELEMENTS = 0x10000, 0x8000
+EMPTY_WAIT = 80
+"""What the probes take with nothing queued. Most of it is their own."""
+TICKING = spulab.PROCESSORS["cbe"].changed(cycles_per_tick=1)
+
+# spu_dma_timing, by size: a get, a get 16 bytes into its line, and the same two as puts.
+SINGLE = {
+    16: (562, 551, 352, 346),
+    32: (555, 539, 346, 350),
+    64: (554, 541, 346, 352),
+    128: (545, 561, 348, 381),
+    256: (559, 586, 388, 399),
+    512: (615, 612, 409, 428),
+    1024: (658, 696, 478, 484),
+    2048: (782, 979, 595, 614),
+    4096: (1296, 1420, 880, 909),
+    8192: (2230, 2281, 1450, 1478),
+    16384: (4080, 4136, 2594, 2618),
+}
+# spu_dma_contention: 1, 2, 4, 8 and 16 commands, or as many elements of one list.
+SEVERAL = {
+    (GET, 1024): (825, 825, 1395, 2290, 4175),
+    (GET, 16384): (4170, 7865, 15320, 30195, 60280),
+    (PUT, 1024): (515, 635, 920, 1510, 2615),
+    (PUT, 16384): (2620, 4920, 9480, 18650, 37400),
+    (GET | LIST, 128): (570, 640, 745, 975, 1425),
+    (GET | LIST, 1024): (715, 835, 1365, 2300, 4220),
+    (GET | LIST, 4096): (1360, 2295, 4160, 7880, 15040),
+    (PUT | LIST, 1024): (515, 645, 925, 1510, 2725),
+}
+ATOMIC = {GETLLAR: 215, PUTLLC: 215, PUTLLUC: 191}
+NAMES = {GET: "get", PUT: "put", GET | LIST: "getl element", PUT | LIST: "putl element"}
+NAMES |= {GETLLAR: "getllar", PUTLLC: "putllc", PUTLLUC: "putlluc"}
+
+WAIT = "il $9,4; wrch $MFC_WrTagMask,$9; il $9,2; wrch $MFC_WrTagUpdate,$9; rdch $9,$MFC_RdTagStat\n"
+ATOMIC_WAIT = "rdch $9,$MFC_RdAtomicStat\n"
 
 
 class Row(NamedTuple):
-    what: str
-    unit: str
-    measured: float
+    name: str
+    ps3: int
     model: float
 
 
-class Pass(NamedTuple):
-    cycles: float
-    even: float
-    dual: float
+def loop_cycles(loop: Mapping[str, Any], engine: str = "auto") -> float:
+    """Of a steady pass."""
+    program = spulab.assemble(f"""
+        f:   il $4,0; il $9,0; lr $8,$3
+             {"hbrr back,top" if loop["hinted"] else "lnop"}
+             br top
+             .org 128 + {loop["offset"]}
+        top: {loop["body"]}
+        out: bi $0
+    """)
+    long, short = (spulab.Spu(program, engine=engine).call("f", count).cycles for count in (300, 100))
+    return (long - short) / 200
 
 
-def steady_pass(body: Sequence[str], *, setup: str = "", counts: bool = False) -> Pass:
-    """One pass of a loop, as the difference between two runs. With `counts`, the body steps $3 itself."""
-    step = "" if counts else "ai $3,$3,-1"
-    lines = ["f:", setup, ".align 7", "top:", *body, step, "back: brnz $3,top", "bi $0"]
-    program = spulab.assemble("\n".join(lines))
-    short, long = (spulab.Spu(program, host=spulab.Host(memory=1 << 14)).call("f", n) for n in (4, 8))
-    return Pass(
-        (long.cycles - short.cycles) / 4,
-        (long.pipes[0] - short.pipes[0]) / 4,
-        (long.dual_issues - short.dual_issues) / 4,
-    )
+def command(opcode: int, local: int, effective: int, size: int) -> str:
+    values = (local, 0, effective, size, 2, opcode)
+    loads = [f"ila ${10 + n},{value}" for n, value in enumerate(values)]
+    return "; ".join([*loads, *(f"wrch $ch{16 + n},${10 + n}" for n in range(6))]) + "\n"
 
 
-def chains(template: str, count: int, partner: str = "lnop") -> list[str]:
-    """Independent chains, each instruction followed by a no-op. {0}, {1} and {2} are a chain's registers."""
-    return [
-        f"{template.format(*(f'${n + 20 * k}' for k in range(3)))}; {partner}" for n in range(10, 10 + count)
+def timed(code: str, engine: str, before: str = "", elements: bytes = b"") -> int:
+    source = f"f: {before} .align 7; rdch $3,$SPU_RdDec; {code} rdch $4,$SPU_RdDec; sf $3,$4,$3; bi $0"
+    spu = spulab.Spu(spulab.assemble(source), cpu=TICKING, engine=engine, host=spulab.Host(memory=1 << 20))
+    spu.mem_write(ELEMENTS, elements)
+    return spu.call("f").value
+
+
+def dma_rows(engine: str = "auto") -> list[Row]:
+    own = EMPTY_WAIT - timed(WAIT, engine)
+    rows = [
+        Row(name, ps3, timed(code + WAIT, engine, "", table) + own) for name, ps3, code, table in _frames()
     ]
+    reserve = command(GETLLAR, BUFFER, 0, 128) + ATOMIC_WAIT
+    for opcode, ps3 in ATOMIC.items():
+        rows.append(
+            Row(NAMES[opcode], ps3, timed(command(opcode, BUFFER, 0, 128) + ATOMIC_WAIT, engine, reserve))
+        )
+    return rows
 
 
-def estimates(after_and: str) -> list[str]:
-    """Six reciprocals and six reciprocal roots, each with one Newton step."""
-    reciprocal = ["frest {1},{0}", "fi {1},{0},{1}", "fnms {2},{0},{1},$4", "fma {0},{2},{1},{1}"]
-    body = [line for stage in reciprocal for line in chains(stage, 6)]
-    root = ["frsqest {1},{0}", "and {2},{0},$4", "fi {1},{2},{1}", "fm {2},{2},{1}"]
-    root += ["fnms {2},{2},{1},$4", "fm {2},{2},$4", "fma {0},{2},{1},{1}"]
-    for stage in root:
-        body += chains(stage, 12, after_and if stage.startswith("and") else "lnop")[6:]
-    return body * 8
+def _frames() -> Iterator[tuple[str, int, str, bytes]]:
+    for size, times in SINGLE.items():
+        for (opcode, offset), ps3 in zip(((GET, 0), (GET, 16), (PUT, 0), (PUT, 16)), times, strict=True):
+            yield (
+                f"{NAMES[opcode]} of {size} at +{offset}",
+                ps3,
+                command(opcode, BUFFER + offset, offset, size),
+                b"",
+            )
+    for (opcode, size), series in SEVERAL.items():
+        for count, ps3 in zip((1, 2, 4, 8, 16), series, strict=True):
+            name = f"{count} {NAMES[opcode]} of {size}"
+            if opcode & LIST:
+                elements = b"".join(struct.pack(">II", size, n * size) for n in range(count))
+                yield name, ps3, command(opcode, BUFFER, ELEMENTS, len(elements)), elements
+            else:
+                offsets = (n % 8 * size for n in range(count))
+                yield name, ps3, "".join(command(opcode, BUFFER + at, at, size) for at in offsets), b""
 
 
-def branch_rows() -> Iterator[Row]:
-    body = ["lnop"] * 5 + ["ai $3,$3,-1"] + ["lnop"] * 5
-    yield Row("Loop of 12 instructions, no hint", "cycles a pass", 30, steady_pass(body, counts=True).cycles)
-    yield Row(
-        "The same after `hbrr`",
-        "cycles a pass",
-        17,
-        steady_pass(["hbrr back,top", *body], counts=True).cycles,
-    )
+def loop_rows() -> list[Row]:
+    return [Row(name, loop["ps3"], loop_cycles(loop)) for name, loop in LOOPS.items()]
 
 
-def throughput_rows() -> Iterator[Row]:
-    single = steady_pass(chains("fma {0},{0},$4,$5", 6) * 64)
-    double = steady_pass(chains("dfma {0},$4,$5", 13) * 16)
-    integer = steady_pass(chains("mpya {0},{0},$4,$5", 7) * 32)
-    ring = [f"nop; shufb ${10 + n},${10 + n},${10 + (n + 1) % 5},$4" for n in range(5)]
-    shuffles = steady_pass((ring + [f"nop; rotqbi ${n},${n},$4" for n in range(20, 24)]) * 64)
-    both = steady_pass(chains("fma {0},{0},$4,$5; rotqbi {1},{1},$4", 6, partner="") * 64)
-    for what, measured, operations, loop in [
-        ("`fma`, 6 chains", 134.8, 384 * 8, single),
-        ("`dfma`, 13 chains", 8.70, 208 * 4, double),
-        ("`mpya`, 7 chains", 130.1, 224 * 8, integer),
-        ("Shuffles and rotates, 9 chains", 68.43, 576 * 4, shuffles),
-        ("`fma` paired with shuffles", 202.13, 384 * 12, both),
-        ("Estimates and Newton steps", 56.43, 8 * 264, steady_pass(estimates("lnop"))),
-        ("The same with 48 `nop`s for `lnop`s", 52.77, 8 * 264, steady_pass(estimates("nop"))),
-    ]:
-        yield Row(what, "G operations/s, 6 SPUs", measured, operations / loop.cycles * SPUS * GIGAHERTZ)
-    window = 100 * GIGAHERTZ
-    yield Row(
-        "Dual issues in the `fma` loop", "millions in 100 ms", 278, single.dual / single.cycles * window
-    )
-    yield Row(
-        "Even-pipe issues in the `dfma` loop", "millions in 100 ms", 36, double.even / double.cycles * window
-    )
-    yield Row("Dual issues in the `dfma` loop", "millions in 100 ms", 0, double.dual / double.cycles * window)
-
-
-def channel_writes(**values: int) -> list[str]:
-    return [f"ila $5,{value}; wrch $MFC_{name},$5" for name, value in values.items()]
-
-
-def dma_rows() -> Iterator[Row]:
-    for what, command, measured in [("Gets", 0x40, 22.83), ("Puts", 0x20, 22.13)]:
-        body = []
-        for tag in (0, 1):
-            body += channel_writes(LSA=0x10000 + 0x4000 * tag, Size=0x4000, TagID=tag, Cmd=command)
-            body += [*channel_writes(WrTagMask=2 >> tag, WrTagUpdate=2), "rdch $6,$MFC_RdTagStat"]
-        rate = 0x8000 / steady_pass(body).cycles * GIGAHERTZ
-        yield Row(f"{what} of 16 KiB, double-buffered", "GB/s", measured, rate)
-    status = "rdch $6,$MFC_RdAtomicStat"
-    body = [*channel_writes(Cmd=0xD0), status, *channel_writes(Cmd=0xB4), status]
-    loop = steady_pass(body, setup="; ".join(channel_writes(LSA=0x10000)))
-    yield Row("`getllar` and `putllc`", "ns", 150, loop.cycles / GIGAHERTZ)
-
-
-def table() -> str:
-    lines = ["| Loop | Unit | PS3 | Model | Model against PS3 |", "|---|---|--:|--:|--:|"]
-    for row in (*branch_rows(), *throughput_rows(), *dma_rows()):
-        error = "equal" if row.model == row.measured else f"{row.model / row.measured - 1:+.1%}"
-        lines.append(f"| {row.what} | {row.unit} | {row.measured:g} | {row.model:.4g} | {error} |")
+def summary() -> str:
+    lines = ["| Measured on a PS3 | Points | Exact | Within 10% | Mean error |", "|---|--:|--:|--:|--:|"]
+    for title, rows in (("Small loops", loop_rows()), ("DMA and atomic commands", dma_rows())):
+        errors = [abs(row.model / row.ps3 - 1) for row in rows]
+        near = sum(error <= 0.1 for error in errors)
+        lines.append(
+            f"| {title} | {len(rows)} | {errors.count(0)} | {near} | {statistics.mean(errors):.2%} |"
+        )
     return "\n".join(lines)
 
 
 if __name__ == "__main__":
-    print(table())
+    for row in (*loop_rows(), *dma_rows()) if "--all" in sys.argv else ():
+        print(f"{row.name:<28} {row.ps3:>7,} {row.model:>9,g} {row.model / row.ps3 - 1:+7.1%}")
+    print(summary())

@@ -7,21 +7,23 @@ every machine that has those bytes there.
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
-from spulab.isa.instruction_set import Definition, Flow, Instruction, decode
+from spulab.isa.instruction_set import Definition, Flow, Instruction, InstructionSet
 from spulab.isa.lanes import Opaque
 from spulab.isa.program import LOCAL_STORE_SIZE
-from spulab.simulator.machine import LONGEST_BLOCK
 
 if TYPE_CHECKING:
     from spulab.simulator.jit.translation import Translations
-    from spulab.simulator.timing.passages import Passage, State, Stretch
+    from spulab.simulator.timing.traversals import State, Stretch, Traversal
 
 _NEEDS_THE_SYSTEM = frozenset({"rdch", "wrch", "rchcnt", "stop", "event_pending", "srr0"})
 _VERSIONS_KEPT = 96
 """Different blocks at one address: test suites load many, and newlib's printf writes 65 in turn."""
 _INSTRUCTIONS_KEPT = 200_000
+MOST_REGISTER_HINTS = 4
+"""In one block."""
 _BLOCK_OVERHEAD = 16
 """In instructions: a block may have pages of machine code to itself."""
 
@@ -30,7 +32,8 @@ _BLOCK_OVERHEAD = 16
 def stands_alone(definition: Definition) -> bool:
     """Whether an instruction is a block of its own, always run in Python and told the exact cycle."""
     names = {node.name for node in definition.meaning.nodes if isinstance(node, Opaque)}
-    return bool(definition.interrupts or definition.powerxcell_only or names & _NEEDS_THE_SYSTEM)
+    is_special = definition.interrupts or definition.powerxcell_only or definition.flow is Flow.SYNC
+    return bool(is_special or names & _NEEDS_THE_SYSTEM)
 
 
 class Block:
@@ -41,7 +44,10 @@ class Block:
         self.code = b"".join(instruction.word.to_bytes(4) for instruction in instructions)
         self.last = instructions[-1].definition
         self.alone = stands_alone(self.last)
-        self.passages: dict[tuple[State, int, int], Passage] = {}
+        transfers = (n for n, item in enumerate(instructions) if item.definition.flow is not Flow.NONE)
+        self.first_transfer = next(transfers, len(instructions))
+        """The index of the first instruction that may use or change the hints."""
+        self.traversals: dict[tuple[State, int, int], Traversal] = {}
         self.stretches: dict[tuple[int, State, int, int], Stretch] = {}
         self.translations: Translations | None = None
         self._prefixes: dict[int, Block] = {}
@@ -67,6 +73,12 @@ class _Library:
         self.versions: dict[tuple[int, int], list[tuple[bytes, Block]]] = {}
         self.instructions = 0
 
+    def known(self, store: memoryview, address: int, longest: int) -> Block | None:
+        for seen, block in self.versions.get((address, longest), ()):
+            if store[address : address + len(seen)].tobytes() == seen:
+                return block
+        return None
+
     def add(self, key: tuple[int, int], seen: bytes, block: Block) -> None:
         if self.instructions > _INSTRUCTIONS_KEPT:
             self.clear()
@@ -81,28 +93,20 @@ class _Library:
         self.instructions = 0
 
 
-_LIBRARY = _Library()
+_LIBRARIES: defaultdict[InstructionSet, _Library] = defaultdict(_Library)
 
 
 def forget_all() -> None:
     """Makes the next machine start cold: it decodes, times and translates everything anew."""
-    _LIBRARY.clear()
+    _LIBRARIES.clear()
 
 
-def find_block(store: memoryview, address: int, longest: int = LONGEST_BLOCK) -> Block | None:
+def find_block(known: InstructionSet, store: memoryview, address: int, longest: int) -> Block | None:
     """The block that starts at `address`, or None if the instruction there is undefined."""
-    return _known(store, address, longest) or _discover(store, address, longest)
-
-
-def _known(store: memoryview, address: int, longest: int) -> Block | None:
-    for seen, block in _LIBRARY.versions.get((address, longest), ()):
-        if store[address : address + len(seen)].tobytes() == seen:
-            return block
-    return None
-
-
-def _discover(store: memoryview, address: int, longest: int) -> Block | None:
-    instructions, seen_to = _decode(store, address, min(address + 4 * longest, LOCAL_STORE_SIZE))
+    library = _LIBRARIES[known]
+    if block := library.known(store, address, longest):
+        return block
+    instructions, seen_to = _decode(known, store, address, min(address + 4 * longest, LOCAL_STORE_SIZE))
     if not instructions:
         return None
     last = instructions[-1]
@@ -110,24 +114,29 @@ def _discover(store: memoryview, address: int, longest: int) -> Block | None:
     if address < head <= last.address:
         # Stop at the head of a loop, or its body would be translated twice.
         instructions, body = instructions[: (head - address) // 4], instructions[(head - address) // 4 :]
-        if not _known(store, head, longest):
-            _LIBRARY.add((head, longest), store[head:seen_to].tobytes(), Block(tuple(body)))
+        if not library.known(store, head, longest):
+            library.add((head, longest), store[head:seen_to].tobytes(), Block(tuple(body)))
     block = Block(tuple(instructions))
-    _LIBRARY.add((address, longest), store[address:seen_to].tobytes(), block)
+    library.add((address, longest), store[address:seen_to].tobytes(), block)
     return block
 
 
-def _decode(store: memoryview, start: int, limit: int) -> tuple[list[Instruction], int]:
+def _decode(
+    known: InstructionSet, store: memoryview, start: int, limit: int
+) -> tuple[list[Instruction], int]:
     """A block's instructions, and the end of what was read to find them."""
     instructions: list[Instruction] = []
+    register_hints = 0
     for address in range(start, limit, 4):
-        instruction = decode(int.from_bytes(store[address : address + 4]), address)
+        instruction = known.decode(int.from_bytes(store[address : address + 4]), address)
         if instruction is None:
             return instructions, address + 4
         definition = instruction.definition
         if stands_alone(definition):
             return instructions or [instruction], address + 4
         instructions.append(instruction)
-        if definition.flow.is_branch or definition.flow is Flow.SYNC:
+        if definition.flow is Flow.HINT and definition.indirect:
+            register_hints += 1
+        if definition.flow.is_branch or register_hints == MOST_REGISTER_HINTS:
             return instructions, address + 4
     return instructions, limit

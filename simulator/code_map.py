@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from spulab.isa.instruction_set import InstructionSet
 from spulab.simulator.blocks import Block, find_block
 from spulab.simulator.machine import HOLDS_CODE, Machine
 
@@ -38,7 +39,10 @@ def _pages(start: int, end: int) -> range:
 
 
 class CodeMap:
-    def __init__(self, machine: Machine, dropped: Callable[[Loaded], None]) -> None:
+    def __init__(self, machine: Machine, known: InstructionSet, dropped: Callable[[Loaded], None]) -> None:
+        self.stored_over: set[int] = set()
+        """The instructions that were decoded after a store had changed them, with no `sync` between."""
+        self._known = known
         self._machine = machine
         self._dropped = dropped
         self._loaded: dict[tuple[int, int], Loaded] = {}
@@ -50,11 +54,17 @@ class CodeMap:
         return self._loaded.get((address, longest)) or self._load(address, longest)
 
     def _load(self, address: int, longest: int) -> Loaded | None:
-        block = find_block(self._machine.bytes, address, longest)
+        block = find_block(self._known, self._machine.bytes, address, longest)
         if block is None:
             return None
         if self._instructions > _INSTRUCTIONS_KEPT:
             self.clear()
+        synced = self._machine.synced
+        if synced[block.address : block.end] != block.code:
+            changed = (
+                i for i in block.instructions if int.from_bytes(synced[i.address : i.address + 4]) != i.word
+            )
+            self.stored_over.add(next(changed).address)
         loaded = Loaded(block, longest)
         self._instructions += len(block)
         for page in loaded.pages:

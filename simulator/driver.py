@@ -9,15 +9,17 @@ from spulab.isa.processor import Processor
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
 from spulab.simulator import watchdog
 from spulab.simulator.code_map import CodeMap, Loaded
-from spulab.simulator.hooks import Hook, Hooks
+from spulab.simulator.hooks import Greeting, Hook, Hooks
 from spulab.simulator.jit.engine import FastEngine
 from spulab.simulator.machine import LONGEST_BLOCK, Machine
 from spulab.simulator.reference.engine import Reference
+from spulab.simulator.stack import Stack
 from spulab.simulator.system import WATCH_LOADS, WATCH_STORES, Host, System
-from spulab.simulator.timing.hazards import AT_ENTRY
-from spulab.simulator.timing.passages import NO_HINT, Passage, State
+from spulab.simulator.system.seam import Topic
+from spulab.simulator.timing.hazards import Exposure
 from spulab.simulator.timing.step import Pipeline
 from spulab.simulator.timing.tally import Tally
+from spulab.simulator.timing.traversals import State, Traversal
 from spulab.simulator.trace import LONGEST_TRACE
 from spulab.support.errors import SpuError
 
@@ -29,6 +31,10 @@ Reason = Literal["return", "exit", "stop", "blocked", "breakpoint", "step", "hoo
 _WORK_BETWEEN_LOOKS = 20_000
 """In interpreted instructions, or their worth in translated code."""
 _WORK_OF_AN_OUTSIDE_CALL = 40
+_HOST_TAKES_OVER = ("return", "exit", "stop", "blocked")
+_STORED_OVER = (
+    "this instruction runs after a store changed it, with no sync between; a chip may run the old one"
+)
 _HOW_TO_GO_ON = ("note: set max_cycles (--max-cycles) to choose the limit",)
 
 
@@ -48,13 +54,14 @@ class Driver:
         self.program = program
         self.cpu = cpu
         self.machine = Machine(self._warn, self._code_written)
-        self.code = CodeMap(self.machine, self._dropped)
+        self.code = CodeMap(self.machine, cpu.instructions, self._dropped)
+        self.stack = Stack(self.machine, program)
         self.hooks = Hooks()
         self.system = System(self.machine, host, cycles_per_tick=cpu.cycles_per_tick)
         self.reference = Reference(self)
         self.fast = None if engine == "reference" else FastEngine(self, eager=engine == "jit")
         self._return_address = RETURN_ADDRESS if program.end <= RETURN_ADDRESS else None
-        self._empty = State.of(cpu, Pipeline(), AT_ENTRY)
+        self._empty = State.of(cpu, Pipeline(), Exposure())
 
         self.epoch = 0
         """The cycles of all earlier runs."""
@@ -74,36 +81,41 @@ class Driver:
     def begin(self, pc: int, *, traced: bool) -> None:
         """Starts a run, on an empty pipeline."""
         self.pc = self.at = pc
-        self.hint = NO_HINT
+        self.machine.sync()
         self.state = self._empty
         self.epoch += self.cycles
         self.cycles = 0
         self.tally = Tally()
-        self.log: list[Passage] | None = [] if traced else None
+        self.log: list[Traversal] | None = [] if traced else None
         self.traced_instructions = 0
-        self.greeted = 0
-        """At the instruction that is next: 1 once its breakpoint has had its turn, 2 once its hooks have."""
+        self.greeted = Greeting.NOTHING
         self._outside_calls = 0
         self.must_interpret = False
 
-    def count(self, passage: Passage) -> None:
-        self.tally.add(passage)
-        self.cycles += passage.cycles
-        self.state = passage.after
-        self.note(passage)
+    def count(self, traversal: Traversal) -> None:
+        self.tally.add(traversal)
+        self.cycles += traversal.cycles
+        self.state = traversal.after
+        self.note(traversal)
 
-    def note(self, passage: Passage) -> None:
-        """What traces and single steps need to know of each passage, in order."""
-        self.greeted = 0
-        self.traced_instructions += len(passage.instructions)
+    def note(self, traversal: Traversal) -> None:
+        """What traces and single steps need to know of each traversal, in order."""
+        self.greeted = Greeting.NOTHING
+        self.traced_instructions += len(traversal.instructions)
         if self.log is not None:
-            self.log.append(passage)
+            self.log.append(traversal)
 
     def advance(self, max_cycles: int | None, steps: int | None) -> Ending:
         """Runs until there is a reason to hand back. The limits count from here."""
         self.running, self.stop_asked = True, False
         try:
-            return self._advance(max_cycles, steps)
+            ending = self._advance(max_cycles, steps)
+            if ending.reason in _HOST_TAKES_OVER:
+                self.system.finish_transfers()
+            else:
+                self.system.catch_up(self.epoch + self.cycles)
+            self.follow_watches()
+            return ending
         finally:
             self.running = False
             self.settle()
@@ -118,7 +130,7 @@ class Driver:
         limit = self.cycles + allowed
         last_step = None if steps is None else self.traced_instructions + steps
         one_by_one = steps is not None or self.log is not None
-        dog = watchdog.Watchdog() if max_cycles is None else None
+        dog = watchdog.Watchdog(timed=self.log is None) if max_cycles is None else None
         work = 0
         ending = None
         while True:
@@ -132,7 +144,7 @@ class Driver:
             if self.stop_asked:
                 return self._paused("hook", "stopped by a hook")
             if last_step is not None and self.traced_instructions >= last_step:
-                self.greeted = max(self.greeted, 1)
+                self.greeted = max(self.greeted, Greeting.BREAKPOINT)
                 return self._paused("step", "stepped")
             if work > _WORK_BETWEEN_LOOKS:
                 work = 0
@@ -141,7 +153,7 @@ class Driver:
             self.redirected = False
             longest = self.hooks.free_run(self.pc) if self.hooks.on_code else LONGEST_BLOCK
             hooked = longest == 0
-            if hooked and self.greeted < 2:
+            if hooked and self.greeted is not Greeting.HOOKS:
                 ending = self._greet()
                 work += 1
                 continue
@@ -169,13 +181,16 @@ class Driver:
         if loaded is None:
             word = int.from_bytes(self.machine.read(self.pc, 4))
             raise self.error(f"undefined instruction {word:#010x}", self.pc)
+        while self.code.stored_over:
+            self.tally.note_once(self.code.stored_over.pop(), Topic.STORED_CODE, _STORED_OVER)
         return loaded
 
     def _greet(self) -> Ending | None:
         """Gives the next instruction's breakpoint its turn, or else its hooks."""
-        self.greeted += 1
-        if self.greeted == 1:
+        if self.greeted is Greeting.NOTHING:
+            self.greeted = Greeting.BREAKPOINT
             return self._paused("breakpoint", "breakpoint") if self.pc in self.hooks.breakpoints else None
+        self.greeted = Greeting.HOOKS
         self.hooks.call(Hook.CODE, self.pc, 1, self.owner(), self.pc, 4)
         return None
 
@@ -219,8 +234,8 @@ class Driver:
         if self.fast and (watching or kinds & _READ_HOOKS):
             self.fast.check_loads()
 
-    def _warn(self, message: str) -> None:
-        self.tally.note(self.at, message)
+    def _warn(self, message: str, topic: Topic = Topic.HOST) -> None:
+        self.tally.note(self.at, topic, message)
 
     def _code_written(self, start: int, end: int) -> None:
         self.code.written(start, end)

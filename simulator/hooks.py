@@ -27,6 +27,14 @@ class Hook(enum.IntFlag):
     """`callback(spu, code, user_data)`, at each `stop`. If it returns True, the program goes on."""
 
 
+class Greeting(enum.IntEnum):
+    """What has had its turn at the instruction that is next."""
+
+    NOTHING = 0
+    BREAKPOINT = 1
+    HOOKS = 2
+
+
 class Registered(NamedTuple):
     kinds: Hook
     callback: Callable[..., Any]
@@ -74,7 +82,13 @@ class Hooks:
     def call(self, kind: Hook, start: int, size: int, *arguments: object) -> bool:
         """Calls the hooks of this kind whose range meets the given one. True if any returned True."""
         handled = False
-        for hook in tuple(self.registered.values()):
-            if kind in hook.kinds and hook.span.start < start + size and start < hook.span.stop:
+        for handle, hook in tuple(self.registered.items()):
+            # An earlier hook may have deleted this one.
+            if (
+                handle in self.registered
+                and kind in hook.kinds
+                and hook.span.start < start + size
+                and start < hook.span.stop
+            ):
                 handled |= hook.callback(*arguments, hook.user_data) is True
         return handled

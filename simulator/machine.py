@@ -27,7 +27,11 @@ REGISTERS = 0
 FPSCR = REGISTERS + 128 * 16
 MAILBOX = FPSCR + 64
 """Eight 64-bit words, through which the driver and translated code talk."""
-UNDO_LOG = MAILBOX + 64
+STACK_MARKS = MAILBOX + 64
+"""The 64-bit words of `stack.Mark`."""
+HINT_TARGETS = STACK_MARKS + 64
+"""For each slot of `hints.Hint`, its target as a 64-bit word."""
+UNDO_LOG = HINT_TARGETS + 64
 """For each store of the current block: its address, and 16 bytes on, what it overwrote."""
 FLAGS = UNDO_LOG + LONGEST_BLOCK * 32
 STORE = FLAGS + QUADWORDS + 64  # Flags are read eight at a time, so a gap follows them.
@@ -37,7 +41,7 @@ _WORDS = struct.Struct("=4I")
 
 
 class Machine:
-    def __init__(self, warn: Callable[[str], None], code_written: Callable[[int, int], None]) -> None:
+    def __init__(self, warn: Callable[..., None], code_written: Callable[[int, int], None]) -> None:
         """`code_written(start, end)` hears of each write to a range in which there is decoded code."""
         self.warn: Callable[..., None] = warn
         self._code_written = code_written
@@ -50,6 +54,10 @@ class Machine:
         """In the SPU's byte order. Write through `write`, so that changed code is noticed."""
         # For small accesses, views without NumPy are several times quicker.
         self.bytes = self.store.data
+        self.hint_targets = self.arena[HINT_TARGETS:UNDO_LOG].data.cast("q")
+        self.stack_marks = self.arena[STACK_MARKS:HINT_TARGETS].data.cast("q")
+        self.synced = bytearray(LOCAL_STORE_SIZE)
+        """The local store without what the program has stored since its last `sync`."""
         self._flag_bytes = self.flags.data
         self._register_bytes = self.arena[REGISTERS:FPSCR].data
 
@@ -59,6 +67,10 @@ class Machine:
     def set_registers(self, first: int, values: Iterable[tuple[int, ...]]) -> None:
         for number, words in enumerate(values, first):
             _WORDS.pack_into(self._register_bytes, 16 * number, *words)
+
+    def sync(self) -> None:
+        """From here on, instruction fetch is sure to see every store so far."""
+        memoryview(self.synced)[:] = self.bytes
 
     def read(self, address: int, size: int) -> bytes:
         """Reads the local store, wrapping at its end."""
@@ -70,7 +82,7 @@ class Machine:
         """Writes the local store, wrapping at its end, and forgets the code that was there."""
         address %= LOCAL_STORE_SIZE
         end = min(address + len(data), LOCAL_STORE_SIZE)
-        self.bytes[address:end] = data[: end - address]
+        self.bytes[address:end] = self.synced[address:end] = data[: end - address]
         if self._flag_bytes[address >> 4 : end + 15 >> 4].tobytes().strip(b"\0"):
             self._code_written(address, end)
         if end - address < len(data):

@@ -7,7 +7,8 @@ the instruction after the branch. Every table's cycles add up to the run's.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,8 +16,9 @@ from numpy.typing import NDArray
 
 from spulab.isa.processor import Processor
 from spulab.isa.program import Program
-from spulab.simulator.timing.passages import STALLS, Count
+from spulab.simulator.timing.hints import Miss
 from spulab.simulator.timing.step import TIMING_MODEL_VERSION
+from spulab.simulator.timing.traversals import STALLS, Count
 from spulab.support.errors import Location
 
 PROFILE_FORMAT_VERSION = 1
@@ -40,10 +42,19 @@ class Cost(NamedTuple):
     taken: int
     mispredicts: int
     stalls: dict[str, int]
+    mispredict_causes: dict[str, int]
+    """Those that occurred."""
 
 
 class Profile:
-    def __init__(self, program: Program, cpu: Processor, table: NDArray[np.int64]) -> None:
+    def __init__(
+        self,
+        program: Program,
+        cpu: Processor,
+        table: NDArray[np.int64],
+        misses: Mapping[int, Mapping[Miss, int]],
+    ) -> None:
+        self._misses = misses
         self._program, self._cpu = program, cpu
         ran = np.flatnonzero(table[:, Count.EXECUTED])
         self._rows: dict[int, list[int]] = dict(zip((4 * ran).tolist(), table[ran].tolist(), strict=True))
@@ -56,6 +67,9 @@ class Profile:
 
     def _cost(self, addresses: list[int]) -> Cost:
         sums = [sum(column) for column in zip(*map(self._rows.__getitem__, addresses), strict=True)]
+        causes: Counter[str] = Counter()
+        for address in addresses:
+            causes.update({miss.value: count for miss, count in self._misses.get(address, {}).items()})
         return Cost(
             address=addresses[0],
             size=len(addresses),
@@ -67,6 +81,7 @@ class Profile:
             taken=sums[Count.TAKEN],
             mispredicts=sums[Count.MISPREDICTED],
             stalls={cause.value: cycles for cause, cycles in zip(STALLS, sums[Count.STALL :], strict=True)},
+            mispredict_causes=dict(causes),
         )
 
     @functools.cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from spulab.isa.processor import Processor
@@ -11,8 +11,9 @@ from spulab.simulator.arguments import Placed
 from spulab.simulator.driver import Driver, Ending, Reason
 from spulab.simulator.timing import hazards
 from spulab.simulator.timing import step as timing
-from spulab.simulator.timing.passages import STALLS, Count
+from spulab.simulator.timing.hints import Miss
 from spulab.simulator.timing.step import TIMING_MODEL_VERSION, Stall
+from spulab.simulator.timing.traversals import STALLS, Count
 from spulab.simulator.trace import Trace
 from spulab.support.errors import Location, SpuError
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from spulab.simulator.profile import Profile
 
 RUN_FORMAT_VERSION = 1
+_SHOWN_OF_A_TOPIC = 3
 
 
 class RunWarning(str):
@@ -28,6 +30,8 @@ class RunWarning(str):
 
     kind: str
     """"fetch-starvation", "hint-erratum", or "system" for DMA and host calls."""
+    topic: str
+    """The kind, but for "system": "dma-race", "stored-code" or "host"."""
     address: int
     location: Location | None
     message: str
@@ -54,6 +58,8 @@ class Run:
         """From the first instruction's issue to the last one's, both included."""
         self.result: tuple[int, ...] = driver.machine.register(3)
         """The four words of `$3`."""
+        self.stack_peak: int = driver.stack.peak
+        """The most bytes of the stack that were in use."""
         self._buffers = buffers
         self._pipeline = driver.state.pipeline
         self._tally = driver.tally.copy()
@@ -104,6 +110,13 @@ class Run:
         return self._totals[Count.MISPREDICTED]
 
     @property
+    def mispredict_causes(self) -> dict[str, int]:
+        """The mispredicts by why they happened: "no hint", "late hint", "hint to another target" or
+        "replaced hint"."""
+        misses = self._tally.misses().values()
+        return {miss.value: sum(counts.get(miss, 0) for counts in misses) for miss in Miss}
+
+    @property
     def stalls(self) -> dict[str, int]:
         """Cycles in which nothing issued, by cause."""
         return {
@@ -117,16 +130,21 @@ class Run:
     @functools.cached_property
     def warnings(self) -> list[RunWarning]:
         """In order of address, each once."""
-        found = [(address, "system", text, times) for (address, text), times in self._tally.notes.items()]
+        found = [
+            (address, "system", topic.value, message, times)
+            for (address, topic), said in self._tally.notes.items()
+            for message, times in said.items()
+        ]
         for (hazard, address), times in self._tally.hazards().items():
-            found.append((address, hazard.value, hazards.explain(hazard, self.cpu), times))
+            found.append((address, hazard.value, hazard.value, hazards.explain(hazard, self.cpu), times))
         return [self._warning(*parts) for parts in sorted(found)]
 
-    def _warning(self, address: int, kind: str, message: str, times: int) -> RunWarning:
+    def _warning(self, address: int, kind: str, topic: str, message: str, times: int) -> RunWarning:
         line = self.program.lines.get(address)
         place = f"{line.location}: " if line else ""
         warning = RunWarning(f"{place}warning: at {self.program.describe(address)}: {message}")
         warning.kind, warning.address, warning.message, warning.times = kind, address, message, times
+        warning.topic = topic
         warning.location = line.location if line else None
         return warning
 
@@ -147,7 +165,7 @@ class Run:
         """The counters by function, source line, block and instruction. Every run has one."""
         from spulab.simulator.profile import Profile
 
-        return Profile(self.program, self.cpu, self._tally.by_address())
+        return Profile(self.program, self.cpu, self._tally.by_address(), self._tally.misses())
 
     def to_dict(self) -> dict[str, Any]:
         """The report, in a form that `json` can write."""
@@ -167,6 +185,8 @@ class Run:
             "pipes": dict(zip(("even", "odd"), self.pipes, strict=True)),
             "branches": self.branches,
             "mispredicts": self.mispredicts,
+            "mispredict_causes": self.mispredict_causes,
+            "stack_peak": self.stack_peak,
             "stall_cycles": self.stall_cycles,
             "stalls": self.stalls,
             "warnings": [
@@ -183,3 +203,15 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run: {self.message}; {self.cycles:,} cycles, {self.instructions:,} instructions>"
+
+
+def grouped(warnings: Sequence[RunWarning]) -> Iterator[str]:
+    """Lines to show: the first few warnings of each topic, and how many more there are."""
+    by_topic: dict[str, list[RunWarning]] = {}
+    for warning in warnings:
+        by_topic.setdefault(warning.topic, []).append(warning)
+    for topic, alike in by_topic.items():
+        shown = alike if len(alike) <= _SHOWN_OF_A_TOPIC + 1 else alike[:_SHOWN_OF_A_TOPIC]
+        yield from shown
+        if more := len(alike) - len(shown):
+            yield f"warning: and {more} more of this kind ({topic}); --json lists them all"

@@ -8,7 +8,7 @@ from spulab.simulator.arguments import Placed
 from spulab.simulator.driver import Driver
 from spulab.support.errors import SpuError
 
-_FIELDS = ("pc", "hint", "state", "epoch", "cycles", "traced_instructions", "greeted", "resumable")
+_FIELDS = ("pc", "state", "epoch", "cycles", "traced_instructions", "greeted", "resumable")
 
 
 class Snapshot:
@@ -23,6 +23,8 @@ class Snapshot:
             machine.fpscr.copy(),
             machine.store.tobytes(),
         )
+        self._synced, self._hint_targets = bytes(machine.synced), machine.hint_targets.tobytes()
+        self._stack = driver.stack.snapshot()
         self._fields = {name: getattr(driver, name) for name in _FIELDS}
         self._tally = driver.tally.copy()
         self._log = None if driver.log is None else tuple(driver.log)
@@ -35,6 +37,8 @@ class Snapshot:
         machine = driver.machine
         machine.regs[:], machine.fpscr[:] = self._regs, self._fpscr
         machine.write(0, self._store)
+        machine.synced[:], machine.hint_targets[:] = self._synced, memoryview(self._hint_targets).cast("q")
+        driver.stack.restore(self._stack)
         for name, value in self._fields.items():
             setattr(driver, name, value)
         driver.tally = self._tally.copy()

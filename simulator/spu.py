@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spulab.isa.abi import FIRST_ARGUMENT, MOST_ARGUMENTS
-from spulab.isa.processor import Processor, processor
+from spulab.isa.processor import Processor, ProcessorLike, processor
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
 from spulab.simulator.arguments import Argument, Arguments, Placed
 from spulab.simulator.driver import RETURN_ADDRESS, Driver
-from spulab.simulator.hooks import Hook, Registered
+from spulab.simulator.hooks import Greeting, Hook, Registered
 from spulab.simulator.run import Run
 from spulab.simulator.snapshot import Snapshot
 from spulab.simulator.system import Host
@@ -39,7 +39,7 @@ class Spu:
         self,
         program: Program,
         *,
-        cpu: Processor | str = "cbe",
+        cpu: ProcessorLike = "cbe",
         engine: str = "auto",
         host: Host | None = None,
         max_cycles: int | None = None,
@@ -54,7 +54,9 @@ class Spu:
             raise SpuError(f"the program ends at {program.end:#x}, beyond the 256 KiB local store")
         self._engine = engine
         self._max_cycles = _count("max_cycles", max_cycles)
-        self._driver = Driver(self, program, processor(cpu), Host() if host is None else host, engine)
+        cpu = processor(cpu)
+        cpu.check_runs(program)
+        self._driver = Driver(self, program, cpu, Host() if host is None else host, engine)
         self._machine = self._driver.machine
         self._program_end = program.end
         self._buffers: Mapping[int, Placed] = {}
@@ -98,7 +100,7 @@ class Spu:
         driver = self._driver
         address = self._code_address(where)
         if address != driver.pc:
-            driver.pc, driver.redirected, driver.greeted = address, True, 0
+            driver.pc, driver.redirected, driver.greeted = address, True, Greeting.NOTHING
         driver.resumable = True
 
     @property
@@ -241,6 +243,7 @@ class Spu:
             machine.write(address, content)
         machine.set_registers(FIRST_ARGUMENT, arguments.registers)
         self._driver.begin(pc, traced=trace)
+        self._driver.stack.begin(stack if free >= 0 else None)
         self._driver.resumable, self._buffers = True, arguments.buffers
         return self._go(max_cycles, steps)
 

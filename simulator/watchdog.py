@@ -18,7 +18,9 @@ class Watchdog:
     Where it ends a run depends on the engine, so a run with a limit of its own is left to reach that.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, timed: bool) -> None:
+        """A traced run is not `timed`: recording slows it down, and the trace has a limit of its own."""
+        self._timed = timed
         self._started: float | None = None
         self._remembered: object = None
         self._looks = 0
@@ -34,6 +36,6 @@ class Watchdog:
             self._remembered = seen
         if self._started is None:
             self._started = time.thread_time()
-        if time.thread_time() - self._started > DEFAULT_SECONDS:
+        if self._timed and time.thread_time() - self._started > DEFAULT_SECONDS:
             return f"{OUT_OF_TIME} {DEFAULT_SECONDS} seconds, perhaps in an endless loop"
         return None

@@ -6,7 +6,7 @@ constants of the chip, one for each value of the fraction's first 5 bits, as the
 a PS3.
 """
 
-from spulab.isa.floating.single import SIGN, truncate
+from spulab.isa.floating.single import SIGN, truncate, unpack
 
 # fmt: off
 _RECIPROCAL = (
@@ -45,4 +45,9 @@ def reciprocal_root(word: int) -> int:
 def interpolate(word: int, estimate: int) -> tuple[int, int]:
     base, step = estimate >> 10 & 0x1FFF, estimate & 0x3FF
     value = ((1 << 13) + base << 19) - step * (word & 0x7FFFF)
-    return truncate(-value if estimate & SIGN else value, (estimate >> 23 & 255) - 127 - 32)
+    exponent = estimate >> 23 & 255
+    flagged = unpack(estimate)[2]
+    if not exponent:
+        return 0, flagged
+    result, flags = truncate(-value if estimate & SIGN else value, exponent - 127 - 32)
+    return result, flags | flagged

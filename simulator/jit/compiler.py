@@ -20,7 +20,7 @@ from spulab.simulator.jit.emitter import Recipe
 from spulab.simulator.jit.text import Text
 
 GENERIC = "generic"
-_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 _MODULES_FOR_A_LINKER = 128
 """A linker keeps some kilobytes for each module that it ever had, so it is replaced now and then."""
 _LOCK = threading.Lock()
@@ -61,6 +61,8 @@ class Compiler:
             name, flags, opt=1, reloc="pic", codemodel="small", jit=True
         )
         self._linker: Any = None
+        # On Arm the default linker may place code and constants out of each other's reach, and then aborts.
+        self._needs_jit_link = not x86 and sys.platform != "win32"
         self._libraries = itertools.count()
         (self.untranslated,) = self._link([exits.untranslated("f0")])
 
@@ -83,7 +85,7 @@ class Compiler:
                 library.export_symbol(name)
             number = next(self._libraries)
             if number % _MODULES_FOR_A_LINKER == 0:
-                self._linker = llvm.create_lljit_compiler()
+                self._linker = llvm.create_lljit_compiler(use_jit_link=self._needs_jit_link)
             linked = library.link(self._linker, f"blocks{number}")
             loaded = _Module(linked, self._linker)
         return [Code(linked[name], loaded) for name in names]

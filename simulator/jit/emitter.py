@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from spulab.isa import lanes
+from spulab.isa.abi import STACK_POINTER
 from spulab.isa.floating.status import DEFINED_BITS
 from spulab.isa.instruction_set import Flow, Instruction, Meaning, Memory, Unit
 from spulab.isa.program import LOCAL_STORE_SIZE
@@ -19,8 +20,8 @@ from spulab.simulator.jit.permutations import permute
 from spulab.simulator.jit.plan import Group, Place
 from spulab.simulator.jit.products import Products
 from spulab.simulator.jit.protocol import Outcome
+from spulab.simulator.jit.stack_checks import StackChecks
 from spulab.simulator.jit.text import Text, Value, literal, quadword
-from spulab.simulator.timing.passages import NO_HINT
 
 _STATUS = (machine.FPSCR - machine.REGISTERS) // 16
 """The FPSCR follows the registers, and is treated as one more."""
@@ -66,7 +67,8 @@ class _Emitter:
         self._known: dict[int, int] = {}
         self._byte_limits: dict[int, int] = {}
         self._dirty: dict[int, None] = {}
-        self._hint = exits.INCOMING_HINT
+        self._hinted: list[Value] = []
+        self._stack = StackChecks(text, recipe.block)
         self._branch: exits.Branch | None = None
         self._bails: set[tuple[Outcome, int]] = set()
         self._logged = 0
@@ -86,6 +88,8 @@ class _Emitter:
     def _may_bail(self, index: int) -> bool:
         instruction = self._instructions[index]
         definition = instruction.definition
+        if index in self._stack.places:
+            return True
         if self._is_checked(instruction):
             return index not in self._group_of and plan.fixed_address(instruction) is None
         return definition.flow is Flow.HALT or definition.unit is Unit.FPD
@@ -105,7 +109,10 @@ class _Emitter:
             for group in ready.get(index, ()):
                 self._check_group(group)
             self._index, self._instruction = index, instruction
-            self._execute(instruction)
+            if index in self._stack.places:
+                self._execute_on_stack(instruction)
+            else:
+                self._execute(instruction)
             # Writing a register back as soon as it is final frees a host register.
             if index == self._last_bail:
                 self._write_back([n for n in self._dirty if last_write.get(n, index + 1) <= index])
@@ -116,11 +123,12 @@ class _Emitter:
             ):
                 self._write_back([instruction.write])
         self._write_back(list(self._dirty))
-        self._text.need(self._hint, *self._branch or ())
+        self._stack.finish()
+        self._text.need(*self._hinted, *self._branch or ())
         self._products.pair_up()
         self._text.reorder()
         exits.cut_up(self._text)
-        exits.leave(self._text, self._recipe.block, self._branch, self._hint)
+        exits.leave(self._text, self._recipe.block, self._branch, self._hinted)
         for outcome, logged in sorted(self._bails):
             exits.give_up(self._text, f"bail_{outcome}_{logged}", outcome, logged)
 
@@ -150,6 +158,13 @@ class _Emitter:
 
     # Instructions.
 
+    def _execute_on_stack(self, instruction: Instruction) -> None:
+        if instruction.write == STACK_POINTER:
+            self._execute(instruction)
+        self._bail_if(self._stack.needs_a_look(self._index, self._read(STACK_POINTER)), Outcome.RARE_CASE)
+        if instruction.write != STACK_POINTER:
+            self._execute(instruction)
+
     def _execute(self, instruction: Instruction) -> None:
         definition, meaning = instruction.definition, instruction.meaning
         operands = list(zip(definition.reads, instruction.reads, strict=True))
@@ -163,16 +178,14 @@ class _Emitter:
             self._bail_if(lower.truth(meaning.halt), Outcome.RARE_CASE)
         elif meaning.store:
             self._store(self._pointer(meaning.store.address), lower.quad(meaning.store.value))
-        elif meaning.hint:
-            self._hint = exits.hint(self._text, *(lower.modulo(part, 32) for part in meaning.hint))
+        elif meaning.hint and definition.indirect:
+            self._hinted.append(lower.modulo(meaning.hint.target, 32))
         elif meaning.branch:
             target, condition = meaning.branch
             taken = None if condition is None else lower.truth(condition)
             self._branch = exits.Branch(lower.modulo(target, 32), taken)
         elif meaning.action:
             self._leaf(meaning.action)
-        elif definition.flow is Flow.SYNC:
-            self._hint = literal([NO_HINT], 64)
         if meaning.result:
             self._give_result(instruction.values["rt"], meaning.result)
 
@@ -228,7 +241,7 @@ class _Emitter:
             return text.offset(self._bases[id(group)], group.offsets[self._index])
         assert 0 <= address.low <= address.high <= _QUADWORD_MASK
         value = self._lower.modulo(address, 32)
-        if self._may_bail(self._index):
+        if self._is_checked(instruction) and plan.fixed_address(instruction) is None:
             stores = instruction.definition.memory is Memory.STORE
             self._check_flags(value, loads=() if stores else (0,), stores=(0,) if stores else ())
         return self._in_store(value)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from spulab.simulator import machine as layout
 from spulab.simulator.blocks import Block
+from spulab.simulator.hooks import Greeting
 from spulab.simulator.jit import protocol
 from spulab.simulator.jit.links import Links, Node
 from spulab.simulator.jit.protocol import Outcome
 from spulab.simulator.jit.translation import Translations
-from spulab.simulator.timing.passages import Passage
+from spulab.simulator.timing.traversals import Traversal
 from spulab.support.errors import SpuError
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class FastEngine:
         self._warming: dict[Block, Translations] = {}
         self._counted = False
         self._arena: int = driver.machine.arena.ctypes.data
-        self._mail = driver.machine.arena[layout.MAILBOX : layout.UNDO_LOG].data.cast("q")
+        self._mail = driver.machine.arena[layout.MAILBOX : layout.STACK_MARKS].data.cast("q")
 
     def run(self, block: Block, cycles: int, one_block: bool) -> int:
         """Runs from `block` until more than `cycles` are spent or there is no code. Gives the work done.
@@ -62,7 +63,7 @@ class FastEngine:
         self._counted = True
         self._mail[protocol.MAIL_PLACE] = 0
         try:
-            node.code.enter(self._arena, node.pointer, budget, driver.hint)
+            node.code.enter(self._arena, node.pointer, budget)
         finally:
             # Ctrl-C is raised as soon as the call returns, and the machine must still learn where it is.
             spent = self._come_back(links, budget, one_block) if self._mail[protocol.MAIL_PLACE] else 0
@@ -85,8 +86,7 @@ class FastEngine:
             if outcome != _UNTRANSLATED:
                 self._bailed(links, node, outcome)
         driver.cycles += spent
-        driver.hint = mail[protocol.MAIL_HINT]
-        driver.greeted = 0
+        driver.greeted = Greeting.NOTHING
         return spent
 
     def _bailed(self, links: Links, node: Node, outcome: int) -> None:
@@ -117,7 +117,7 @@ class FastEngine:
             return None
         if self._links is None or self._links.full:
             self.unlink()
-            self._links = Links(self._compiler().untranslated, self._count)
+            self._links = Links(self._compiler().untranslated, self._arena + layout.HINT_TARGETS, self._count)
             self._mail[protocol.MAIL_SLOTS] = self._links.slots_pointer
         node = self._links.node(block.address, self._driver.state)
         self._links.attach(node, block, code)
@@ -164,8 +164,8 @@ class FastEngine:
         except (ImportError, OSError, RuntimeError) as error:
             raise SpuError(f"the jit engine cannot run here: {error}") from None
 
-    def _count(self, passage: Passage, count: int) -> None:
-        self._driver.tally.add(passage, count)
+    def _count(self, traversal: Traversal, count: int) -> None:
+        self._driver.tally.add(traversal, count)
 
     def settle(self) -> None:
         """Moves what translated code has counted to the run's tally."""

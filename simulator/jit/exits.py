@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from spulab.isa.program import LOCAL_STORE_SIZE
@@ -10,10 +11,9 @@ from spulab.simulator.blocks import Block
 from spulab.simulator.jit import protocol
 from spulab.simulator.jit.protocol import Outcome
 from spulab.simulator.jit.text import Text, Value, literal
-from spulab.simulator.timing.step import Hinted
+from spulab.simulator.timing.traversals import AS_HINTED, TAKEN
 
 ARENA = "%arena"
-INCOMING_HINT = Value("%hint", 1, 64)
 _NODE = "%node"
 _BUDGET = Value("%budget", 1, 64)
 
@@ -29,7 +29,7 @@ class Branch(NamedTuple):
 
 
 def header(name: str) -> str:
-    return f"define void @{name}(ptr {ARENA}, ptr {_NODE}, {_BUDGET}, {INCOMING_HINT}) nounwind {{"
+    return f"define void @{name}(ptr {ARENA}, ptr {_NODE}, {_BUDGET}) nounwind {{"
 
 
 def untranslated(name: str) -> Text:
@@ -39,10 +39,6 @@ def untranslated(name: str) -> Text:
     give_up(text, "start", Outcome.UNTRANSLATED, 0)
     text.lines.append("}")
     return text
-
-
-def hint(text: Text, branch: Value, target: Value) -> Value:
-    return text.binary("or", text.binary("shl", text.resize(branch, 64), 32), text.resize(target, 64))
 
 
 def unless(text: Text, rarely: Value, label: str) -> None:
@@ -70,42 +66,40 @@ def cut_up(text: Text) -> None:
 def give_up(text: Text, label: str, outcome: Outcome, logged_stores: int) -> None:
     text.label(label, dominated=False)
     _mail(text, protocol.MAIL_UNDO, literal([logged_stores], 64))
-    _return(text, outcome, _NODE, _BUDGET, INCOMING_HINT)
+    _return(text, outcome, _NODE, _BUDGET)
 
 
-def leave(text: Text, block: Block, branch: Branch | None, active_hint: Value) -> None:
+def leave(text: Text, block: Block, branch: Branch | None, hinted: Sequence[Value]) -> None:
+    """`hinted` are the targets of the block's hints through a register."""
+    for word, target in enumerate(hinted, protocol.NODE_SLOTS):
+        text.store(_pointer(text, _NODE, word), text.resize(target, 64))
     following = literal([block.end % LOCAL_STORE_SIZE], 32)
     if branch is None:
-        _follow(text, literal([0], 64), following, active_hint, indirect=False)
+        _follow(text, literal([0], 64), following, indirect=False)
         return
     if branch.taken is not None:
         text.lines.append(f"br {branch.taken}, label %taken, label %falls")
         text.label("falls", dominated=False)
-        way = _way_out(text, block, following, active_hint, taken=False)
-        _follow(text, way, following, active_hint, indirect=False)
+        _follow(text, _way_out(text, following, 0), following, indirect=False)
         text.label("taken", dominated=False)
-    way = _way_out(text, block, branch.target, active_hint, taken=True)
-    _follow(text, way, branch.target, active_hint, indirect=block.last.indirect)
+    _follow(text, _way_out(text, branch.target, TAKEN), branch.target, indirect=block.last.indirect)
 
 
-def _way_out(text: Text, block: Block, following: Value, active_hint: Value, *, taken: bool) -> Value:
-    """As `passages.way_out`, but as the edge's offset in bytes."""
-    offsets = {way: literal([(2 * way + taken) * 8 * protocol.EDGE_WORDS], 64) for way in Hinted}
+def _way_out(text: Text, following: Value, way: int) -> Value:
+    """The offset in bytes of the edge for `way`, or for that with `AS_HINTED`."""
+    plain, as_hinted = (8 * protocol.EDGE_WORDS * number for number in (way, way | AS_HINTED))
     before, hinted, after = (text.new_label() for _ in range(3))
-    # Most branches are always hinted or never, so the host predicts this test, and the unhinted way is short.
-    named = text.compare("eq", text.binary("lshr", active_hint, 32), block.end - 4)
-    text.lines += [f"br label %{before}", f"{before}:", f"br {named}, label %{hinted}, label %{after}"]
+    target = text.load(_pointer(text, _NODE, protocol.NODE_HINTED), 1, 64)
+    # The host predicts this branch, where a select would make the next block wait for the two loads.
+    right = text.compare("eq", text.resize(target, 32), following)
+    text.lines += [f"br label %{before}", f"{before}:", f"br {right}, label %{hinted}, label %{after}"]
     text.label(hinted)
-    right = text.compare("eq", text.resize(active_hint, 32), following)
-    way = text.select(right, offsets[Hinted.RIGHTLY], offsets[Hinted.WRONGLY])
     text.lines.append(f"br label %{after}")
     text.label(after, dominated=False)
-    return Value(
-        text.fresh(f"phi i64 [{offsets[Hinted.NO].name}, %{before}], [{way.name}, %{hinted}]"), 1, 64
-    )
+    return Value(text.fresh(f"phi i64 [{plain}, %{before}], [{as_hinted}, %{hinted}]"), 1, 64)
 
 
-def _follow(text: Text, way: Value, pc: Value, active_hint: Value, *, indirect: bool) -> None:
+def _follow(text: Text, way: Value, pc: Value, *, indirect: bool) -> None:
     edge = text.offset(text.offset(_NODE, 8 * protocol.NODE_EDGES), way)
     count = text.offset(edge, 8 * protocol.EDGE_COUNT)
     text.store(count, text.binary("add", text.load(count, 1, 64), 1))
@@ -119,10 +113,10 @@ def _follow(text: Text, way: Value, pc: Value, active_hint: Value, *, indirect: 
     else:
         node = _pointer(text, edge, protocol.EDGE_NEXT)
     code = _pointer(text, node, protocol.NODE_CODE)
-    text.lines += [f"musttail call void {code}(ptr {ARENA}, ptr {node}, {budget}, {active_hint})", "ret void"]
+    text.lines += [f"musttail call void {code}(ptr {ARENA}, ptr {node}, {budget})", "ret void"]
     text.label(out, dominated=False)
     _mail(text, protocol.MAIL_PC, text.resize(pc, 64))
-    _return(text, Outcome.LEFT, edge, budget, active_hint)
+    _return(text, Outcome.LEFT, edge, budget)
 
 
 def _search(text: Text, key: Value, missing: str) -> str:
@@ -153,9 +147,8 @@ def _mail(text: Text, index: int, value: Value) -> None:
     text.store(text.offset(ARENA, machine.MAILBOX + 8 * index), value)
 
 
-def _return(text: Text, outcome: Outcome, place: str, budget: Value, active_hint: Value) -> None:
+def _return(text: Text, outcome: Outcome, place: str, budget: Value) -> None:
     _mail(text, protocol.MAIL_BUDGET, budget)
-    _mail(text, protocol.MAIL_HINT, active_hint)
     _mail(text, protocol.MAIL_PLACE, Value(text.fresh(f"ptrtoint ptr {place} to i64"), 1, 64))
     _mail(text, protocol.MAIL_OUTCOME, literal([outcome], 64))
     text.lines.append("ret void")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spulab.simulator.blocks import Block
 from spulab.simulator.jit import protocol
 from spulab.simulator.jit.protocol import EDGE_COUNT, EDGE_CYCLES, EDGE_WORDS, NODE_EDGES, NODE_WORDS
-from spulab.simulator.timing.passages import EXITS, Passage, State, passage
+from spulab.simulator.timing.traversals import EXITS, State, Traversal, traversal
 
 if TYPE_CHECKING:
     from spulab.simulator.jit.compiler import Code
@@ -37,7 +37,11 @@ class Node:
 class Links:
     """Nodes and edges go by the index of their first word."""
 
-    def __init__(self, untranslated: Code, count: Callable[[Passage, int], None]) -> None:
+    def __init__(
+        self, untranslated: Code, hint_targets: int, count: Callable[[Traversal, int], None]
+    ) -> None:
+        """`hint_targets` is the address of the machine's table of them."""
+        self._hint_targets = hint_targets
         self._untranslated = untranslated
         self._count = count
         # Pages of a private mapping cost nothing until they are touched.
@@ -50,9 +54,9 @@ class Links:
         self._by_key: dict[tuple[int, State], Node] = {}
         self._running: dict[int, list[Node]] = {}
         """The nodes that have code, by address."""
-        self._passages: dict[int, Passage] = {}
+        self._traversals: dict[int, Traversal] = {}
         """By edge."""
-        self._edges: tuple[list[Passage], NDArray[np.intp]] | None = None
+        self._edges: tuple[list[Traversal], NDArray[np.intp]] | None = None
 
     @property
     def full(self) -> bool:
@@ -81,7 +85,7 @@ class Links:
         for edge in node.edges:
             words[edge + EDGE_CYCLES] = protocol.UNKNOWN_CYCLES
             count, words[edge + EDGE_COUNT] = words[edge + EDGE_COUNT], 0
-            if known := self._passages.pop(edge, None):
+            if known := self._traversals.pop(edge, None):
                 self._edges = None
                 if count:
                     self._count(known, count)
@@ -92,7 +96,16 @@ class Links:
             self._running.setdefault(node.pc, []).append(node)
         self._clear(node)
         node.block, node.code = block, code
-        self._words[node.index + protocol.NODE_CODE] = code.address
+        words, timed = self._words, traversal(block, node.state)
+        hint, hinted = timed.hint, node.pointer + 8 * protocol.NODE_TARGET
+        if hint and hint.target is None:
+            hinted = self._hint_targets + 8 * hint.slot
+        target = hint.target if hint else None
+        words[node.index + protocol.NODE_TARGET] = protocol.NO_TARGET if target is None else target
+        words[node.index + protocol.NODE_HINTED] = hinted
+        for word, slot in enumerate(timed.target_slots, node.index + protocol.NODE_SLOTS):
+            words[word] = self._hint_targets + 8 * slot
+        words[node.index + protocol.NODE_CODE] = code.address
 
     def detach(self, pc: int) -> None:
         """Sends translated code that comes to this address back to Python."""
@@ -104,26 +117,26 @@ class Links:
         """The node that a pointer to it, or to one of its edges, points into."""
         return self._nodes[(pointer - self._base) // (8 * NODE_WORDS)]
 
-    def followed(self, pointer: int, pc: int) -> tuple[Passage, int]:
-        """For an edge that translated code took to `pc`: its passage, and what it was charged too much."""
+    def followed(self, pointer: int, pc: int) -> tuple[Traversal, int]:
+        """For an edge that translated code took to `pc`: its traversal, and what it was charged too much."""
         words, edge = self._words, (pointer - self._base) // 8
         charged = words[edge + EDGE_CYCLES]
-        known = self._passages.get(edge)
+        known = self._traversals.get(edge)
         if known is None:
             node = self.node_at(pointer)
             assert node.block is not None
-            known = passage(node.block, node.state, node.edges.index(edge))
-            self._passages[edge], self._edges = known, None
+            known = traversal(node.block, node.state, node.edges.index(edge))
+            self._traversals[edge], self._edges = known, None
         words[edge + protocol.EDGE_NEXT] = self.node(pc, known.after).pointer
         words[edge + protocol.EDGE_STATE] = known.after.number << protocol.STATE_SHIFT
         words[edge + EDGE_CYCLES] = known.cycles
         return known, charged - known.cycles
 
-    def take_counts(self) -> tuple[list[Passage], NDArray[np.int64]]:
-        """How often each passage was taken since the last call."""
+    def take_counts(self) -> tuple[list[Traversal], NDArray[np.int64]]:
+        """How often each traversal was taken since the last call."""
         if self._edges is None:
-            self._edges = list(self._passages.values()), np.fromiter(self._passages, np.intp) + EDGE_COUNT
-        passages, places = self._edges
+            self._edges = list(self._traversals.values()), np.fromiter(self._traversals, np.intp) + EDGE_COUNT
+        traversals, places = self._edges
         counts = self._array[places]
         self._array[places] = 0
-        return passages, counts
+        return traversals, counts

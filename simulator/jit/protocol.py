@@ -1,14 +1,19 @@
 """What translated code and Python agree on. Sizes and offsets are in 64-bit words.
 
-Each block is `void (ptr arena, ptr node, i64 budget, i64 hint)`. A *node* stands for an address and a state
+Each block is `void (ptr arena, ptr node, i64 budget)`. A *node* stands for an address and a state
 of the timing model, and has an *edge* for each way out of the block there.
 """
 
 import enum
 
-from spulab.simulator.timing.passages import EXITS
+from spulab.simulator.blocks import MOST_REGISTER_HINTS
+from spulab.simulator.timing.traversals import EXITS
 
-NODE_CODE, NODE_KEY, NODE_EDGES = range(3)
+NODE_CODE, NODE_KEY, NODE_HINTED, NODE_TARGET, NODE_SLOTS = range(5)
+"""`NODE_HINTED` points to the hinted target of the block's branch: to `NODE_TARGET`, or to a slot of the
+machine's. From `NODE_SLOTS` on is a pointer to the slot of each of the block's hints through a register."""
+NODE_EDGES = NODE_SLOTS + MOST_REGISTER_HINTS
+NO_TARGET = -1
 EDGE_COUNT, EDGE_CYCLES, EDGE_NEXT, EDGE_STATE = range(4)
 """A direct branch follows `EDGE_NEXT`. An indirect one looks for the node whose key is `EDGE_STATE | pc`."""
 EDGE_WORDS = 4
@@ -21,7 +26,7 @@ UNKNOWN_CYCLES = 1 << 60
 SLOT_BITS = 16
 HASH_FACTOR = 0x9E3779B97F4A7C15
 
-MAIL_OUTCOME, MAIL_BUDGET, MAIL_HINT, MAIL_PLACE, MAIL_PC, MAIL_UNDO, MAIL_SLOTS = range(7)
+MAIL_OUTCOME, MAIL_BUDGET, MAIL_PLACE, MAIL_PC, MAIL_UNDO, MAIL_SLOTS = range(6)
 
 
 class Outcome(enum.IntEnum):

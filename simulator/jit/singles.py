@@ -145,7 +145,11 @@ class Singles:
         )
         top = text.binary("or", text.binary("shl", exponent, 20), text.binary("and", estimate, SIGN))
         power = text.cast(text.binary("shl", text.resize(top, 64), 32), 64, floating=True)
-        return self.truncated(text.binary("fmul", line, power))
+        self.operand(estimate)  # For its flags.
+        nothing = text.cast(text.like(text.cast(line, 64), 0), 64, floating=True)
+        return self.truncated(
+            text.select(self._is_normal(estimate), text.binary("fmul", line, power), nothing)
+        )
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spulab.isa.floating import OPERATIONS
@@ -16,7 +16,7 @@ from spulab.simulator.hooks import Hook
 from spulab.simulator.machine import HOLDS_CODE, HOOKED_LOADS, HOOKED_STORES
 from spulab.simulator.reference.interpreter import Interpreter, Step
 from spulab.simulator.system import WATCH_LOADS, WATCH_STORES, Pause, Reply
-from spulab.simulator.timing.passages import NO_HINT, passage, way_out
+from spulab.simulator.timing.traversals import AS_HINTED, TAKEN, traversal
 from spulab.support.errors import SpuError
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ class _Kind(enum.Enum):
     HINT = enum.auto()
     HALT = enum.auto()
     BRANCH = enum.auto()
-    SYNC = enum.auto()
 
 
 class BoundStep(NamedTuple):
@@ -52,7 +51,9 @@ def _kind(instruction: Instruction) -> _Kind | None:
         return _Kind.LOAD if definition.memory is Memory.LOAD else _Kind.STORE
     if definition.flow.is_branch:
         return _Kind.BRANCH
-    return {Flow.HINT: _Kind.HINT, Flow.HALT: _Kind.HALT, Flow.SYNC: _Kind.SYNC}.get(definition.flow)
+    if definition.flow is Flow.HINT and definition.indirect:
+        return _Kind.HINT
+    return _Kind.HALT if definition.flow is Flow.HALT else None
 
 
 class Reference:
@@ -67,13 +68,16 @@ class Reference:
     def cycles_into_block(self) -> int:
         """For a hook that runs amid a block: the cycles that are not counted yet."""
         done = 0 if self._block is None else (self._driver.at - self._block.address) // 4
-        return passage(self._block.prefix(done), self._driver.state).cycles if self._block and done else 0
+        return traversal(self._block.prefix(done), self._driver.state).cycles if self._block and done else 0
 
     def run(self, loaded: Loaded) -> Pause | None:
         """Runs and counts a block. It is left early if it changes, or if a hook says so."""
         driver, block = self._driver, loaded.block
         if loaded.steps is None:
-            loaded.steps = [BoundStep(self._interpreter.bind(i), _kind(i), i) for i in block.instructions]
+            loaded.steps = [
+                BoundStep(driver.stack.watched(i, self._interpreter.bind(i)), _kind(i), i)
+                for i in block.instructions
+            ]
         driver.at = block.address
         self._block = block
         try:
@@ -85,6 +89,7 @@ class Reference:
         driver, block, flags = self._driver, loaded.block, self._machine.flags
         watching = driver.watching_memory
         done, target = 0, None
+        hinted: list[int] = []
         try:
             for run, kind, instruction in loaded.steps or ():
                 if kind is None:
@@ -103,25 +108,27 @@ class Reference:
                 elif kind is _Kind.BRANCH:
                     target = run()
                 elif kind is _Kind.HINT:
-                    driver.hint = instruction.values["branch"] % LOCAL_STORE_SIZE << 32 | (run() or 0)
-                elif kind is _Kind.SYNC:
-                    driver.hint = NO_HINT
+                    hinted.append(run() or 0)
                 elif run():
                     raise driver.error(f"the program halted on '{instruction}'", instruction.address)
                 done += 1
         finally:
             # Also after an error or Ctrl-C, so that the machine stands just before the instruction.
             if done:
-                self._leave(block.prefix(done), target)
+                self._leave(block.prefix(done), target, hinted)
         return None
 
-    def _leave(self, block: Block, target: int | None, wait: int = 0) -> None:
-        driver = self._driver
+    def _leave(self, block: Block, target: int | None, hinted: Sequence[int] = (), wait: int = 0) -> None:
+        """`hinted` are the targets of the block's hints through a register."""
+        driver, targets = self._driver, self._machine.hint_targets
         following = block.end % LOCAL_STORE_SIZE if target is None else target
-        way = 0
-        if block.last.flow.is_branch:
-            way = way_out(driver.hint, block.end - 4, following, target is not None)
-        driver.count(passage(block, driver.state, way, wait))
+        way = 0 if target is None else TAKEN
+        timed = traversal(block, driver.state, way, wait)
+        for slot, address in zip(timed.target_slots, hinted, strict=False):
+            targets[slot] = address
+        if (hint := timed.hint) and following == (targets[hint.slot] if hint.target is None else hint.target):
+            timed = traversal(block, driver.state, way | AS_HINTED, wait)
+        driver.count(timed)
         if not driver.redirected:
             driver.pc = following
 
@@ -137,7 +144,7 @@ class Reference:
             driver.pc = instruction.address
             driver.hooks.call(kind, address, 16, driver.owner(), kind, address, 16, value)
         if self._system.watched[address >> 4] & (WATCH_STORES if store else WATCH_LOADS):
-            self._system.touch(address, store=store)
+            self._system.touch(address, driver.epoch + driver.cycles + self.cycles_into_block(), store=store)
             driver.follow_watches()
 
     def _run_alone(self, step: BoundStep, block: Block) -> Pause | None:
@@ -147,6 +154,8 @@ class Reference:
             if definition.powerxcell_only and not driver.cpu.double_compares:
                 raise SpuError(f"'{definition.mnemonic}' exists only on the powerxcell8i")
             target = step.run()
+            if definition.flow is Flow.SYNC:
+                self._machine.sync()
             if target is not None and definition.interrupts:
                 self._system.enable_interrupts()
         except _Blocked:
@@ -157,7 +166,7 @@ class Reference:
             raise driver.error(error.cause, block.address, error.notes) from None
         finally:
             driver.follow_watches()
-        self._leave(block, target, self._reply.wait)
+        self._leave(block, target, wait=self._reply.wait)
         if self._reply.resume_at is not None:
             driver.pc = self._reply.resume_at
         return self._reply.pause
@@ -166,7 +175,7 @@ class Reference:
         """The cycle, over the machine's life, in which the current lone instruction is ready to issue."""
         assert self._block is not None
         driver = self._driver
-        return driver.epoch + driver.cycles + passage(self._block, driver.state).cycles - 1
+        return driver.epoch + driver.cycles + traversal(self._block, driver.state).cycles - 1
 
     def _answer(self, reply: Reply) -> int:
         self._reply = reply

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+import math
 from typing import Any
 
 from spulab.isa.program import LOCAL_STORE_SIZE
@@ -46,9 +47,18 @@ class System:
         """Whether any of `watched` is set. It changes only in a call to this object."""
         return bool(self._races.buffers)
 
-    def touch(self, address: int, *, store: bool) -> None:
-        """The program has loaded or stored a watched quadword."""
+    def touch(self, address: int, cycle: int, *, store: bool) -> None:
+        """The program is about to load or store a watched quadword."""
+        self.catch_up(cycle)
         self._races.touch(address, store=store)
+
+    def catch_up(self, cycle: int) -> None:
+        """Moves the data that DMA has reached by this cycle."""
+        self._channels.mfc.move_data(cycle)
+
+    def finish_transfers(self) -> None:
+        """The program has handed over to the host, which takes longer than any transfer."""
+        self._channels.mfc.move_data(math.inf)
 
     def read_channel(self, number: int, cycle: int) -> Reply:
         return self._channels.read(number, cycle)
@@ -91,11 +101,17 @@ class System:
         if code not in libc.CLASSES:
             return Reply(resume_at=after_operand, pause=pause)
         self._clock.cycle = cycle
+        self.catch_up(cycle)
         libc.serve(code, pc, self.machine, self.host._files, self._clock)
         return Reply(resume_at=after_operand)
 
     def snapshot(self) -> object:
-        state = self._channels.state, self._channels.mfc.state, self._races.buffers, self._clock
+        state = (
+            self._channels.state,
+            self._channels.mfc.state,
+            list(self._races.buffers.values()),
+            self._clock,
+        )
         return copy.deepcopy(state), self.host._snapshot()
 
     def restore(self, snapshot: Any) -> None:

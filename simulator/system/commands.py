@@ -73,6 +73,8 @@ class Command:
     """It follows the commands of its tag group with serial numbers below this."""
     after_all: int
     """It follows all commands with serial numbers below this."""
+    ready_at: int
+    """The cycle in which it was issued, or its stall was last acknowledged."""
     stall_at: int | None = None
     """The cycle in which its list reaches the stall-and-notify element that it now waits at."""
     stall_reported: bool = False

@@ -17,6 +17,9 @@ from typing import Any, BinaryIO
 
 from spulab.support.errors import Location, SpuError
 
+# Without the first, opening a named pipe would wait for its other end. Only Windows has the second.
+_ALWAYS: int = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
 MAX_OPEN_FILES = 256
 MAX_TEMPORARY_BYTES = 64 << 20
 
@@ -72,6 +75,11 @@ class Storage:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         weakref.finalize(self, os.close, descriptor)
+
+    def at(self, position: int) -> int:
+        """The descriptor, moved to a position."""
+        os.lseek(self.descriptor, position, os.SEEK_SET)
+        return self.descriptor
 
     def __deepcopy__(self, memo: Any) -> Storage:
         return self
@@ -137,8 +145,7 @@ class Files:
         return path
 
     def open(self, name: bytes, flags: int, mode: int = 0o666) -> int:
-        # Without O_NONBLOCK, opening a named pipe would wait for its other end.
-        storage = Storage(os.open(self.resolve(name), flags | os.O_NONBLOCK, mode & 0o777))
+        storage = Storage(os.open(self.resolve(name), flags | _ALWAYS, mode & 0o777))
         kind = os.fstat(storage.descriptor).st_mode
         if not stat.S_ISREG(kind):
             raise failure(errno.EISDIR if stat.S_ISDIR(kind) else errno.EACCES)
@@ -165,7 +172,7 @@ class Files:
         if isinstance(file.content, int):
             return self.console.read(size)
         if isinstance(file.content, Storage):
-            data = os.pread(file.content.descriptor, size, file.position)
+            data = os.read(file.content.at(file.position), size)
         else:
             data = bytes(file.content[file.position : file.position + size])
         file.position += len(data)
@@ -180,7 +187,7 @@ class Files:
         if file.append:
             file.position = self.size(file)
         if isinstance(file.content, Storage):
-            data = data[: os.pwrite(file.content.descriptor, data, file.position)]
+            data = data[: os.write(file.content.at(file.position), data)]
         else:
             self.resize(file, max(len(file.content), file.position + len(data)))
             file.content[file.position : file.position + len(data)] = data

@@ -37,6 +37,14 @@ class MainMemory:
         if self._reservation and data and -len(data) < address - self._reservation[0] < LINE:
             self._reservation = self._reservation[0], None
 
+    def check(self, address: int, size: int) -> None:
+        """Refuses a range that is not all mapped."""
+        self._pieces(address, size)
+
+    @property
+    def reserved_line(self) -> int | None:
+        return self._reservation[0] if self._reservation else None
+
     def reserve(self, line: int) -> bytes:
         content = self.read(line, LINE)
         self._reservation = line, content
@@ -56,8 +64,14 @@ class MainMemory:
 
     def restore(self, snapshot: Any) -> None:
         contents, self._reservation = snapshot
+        regions, self._regions = self._regions, {}
         for start, content in contents.items():
-            self._regions[start][:] = content
+            # A buffer that is still mapped is shared with its owner, who must see it go back too.
+            if start in regions and len(regions[start]) == len(content):
+                self._regions[start] = regions[start]
+                self._regions[start][:] = content
+            else:
+                self._regions[start] = memoryview(bytearray(content))
 
     def _pieces(self, address: int, size: int) -> list[memoryview]:
         """The range, which may span neighbouring buffers. Nothing is given unless all of it is mapped."""
@@ -83,6 +97,12 @@ def _writable_view(content: Any) -> memoryview:
         if not 0 <= content <= MAX_ZEROED_BYTES:
             raise SpuError(f"a size of main memory must be from 0 to 1 GiB, not {content} bytes")
         return memoryview(bytearray(content))
+    dtype = getattr(content, "dtype", None)
+    if dtype is not None and dtype != dtype.newbyteorder(">"):
+        raise SpuError(
+            f"an array as main memory is shared, so it needs the SPU's byte order, unlike this one of {dtype}",
+            notes=("note: array.astype(array.dtype.newbyteorder('>')) makes such a copy",),
+        )
     try:
         view = memoryview(content).cast("B")
     except (TypeError, ValueError):

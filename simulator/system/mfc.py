@@ -1,14 +1,18 @@
 """The memory flow controller: its queue, tag groups, lists and atomic commands.
 
-Data moves as soon as a command's ordering lets it. Only the news that it is done takes time.
+A get moves its data as soon as its ordering lets it, and only the news that it is done takes time. A put
+reads each line of its source when that line lands. Data that is due moves when somebody could next see it.
 """
 
 from __future__ import annotations
 
+import heapq
 import struct
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from spulab.isa.program import LOCAL_STORE_SIZE
+from spulab.simulator.system.bus import LIST_PACE, Bus, lines_touched
 from spulab.simulator.system.commands import OPCODES, Action, Command, Opcode, check_list, check_transfer
 from spulab.simulator.system.events import Event
 from spulab.simulator.system.memory import LINE, MainMemory
@@ -17,13 +21,27 @@ from spulab.simulator.system.seam import Machine
 from spulab.support.errors import SpuError
 
 QUEUE_DEPTH = 16
-LATENCY = 500
-ATOMIC_LATENCY = 240
-BYTES_PER_CYCLE = 8
+RESERVING_LATENCY = 203
+"""Of `getllar` and `putllc`, in cycles. Like the next, it was fitted to CellGov's measurements."""
+PUTLLUC_LATENCY = 179
+_SIGNAL_BYTES = 4
 
 IMMEDIATE, ANY, ALL = range(3)
 _PUTLLC_DONE, _PUTLLC_FAILED, _PUTLLUC_DONE, _GETLLAR_DONE = 0, 1, 2, 4
 _ATOMIC = (Action.GET_AND_RESERVE, Action.PUT_IF_RESERVED, Action.PUT_LINE)
+
+
+class Move(NamedTuple):
+    """Data that is still to move. They sort in the order in which they do."""
+
+    cycle: int
+    number: int
+    action: Action
+    local: int
+    effective: int
+    size: int
+    pace: int = 0
+    """Cycles from one line to the next; 0 if all move at once."""
 
 
 @dataclass
@@ -36,7 +54,10 @@ class MfcState:
     tag_barriers: list[int] = field(default_factory=lambda: [0] * 32)
     barriers_passed: list[int] = field(default_factory=lambda: [0] * 32)
     """For each tag group, the serial number below which its latest command follows all others."""
-    bus_free_at: int = 0
+    bus: Bus = field(default_factory=Bus)
+    moves: list[Move] = field(default_factory=list)
+    """A heap."""
+    moves_planned: int = 0
     tag_mask: int = 0
     tag_request: int | None = None
     tag_status: int | None = None
@@ -68,6 +89,8 @@ class Mfc:
             raise SpuError(f"DMA {opcode.name}: the tag is {tag}; it must be from 0 to 31")
         if opcode.name == "putqlluc":
             local, low, size = local & -LINE, low & -LINE, LINE
+        if opcode.name.startswith("sndsig") and size != _SIGNAL_BYTES:
+            raise SpuError(f"DMA {opcode.name}: the size is {size}; a signal has {_SIGNAL_BYTES} bytes")
         serial = state.serial
         state.serial += 1
         if opcode.action is Action.BARRIER:
@@ -76,19 +99,24 @@ class Mfc:
             state.tag_barriers[tag] = serial
         after_tag = serial if opcode.order else state.tag_barriers[tag]
         state.barriers_passed[tag] = state.barrier
-        state.queue.append(Command(opcode, local, high, low, size, tag, serial, after_tag, state.barrier))
-        self._start_commands(cycle)
+        state.queue.append(
+            Command(opcode, local, high, low, size, tag, serial, after_tag, state.barrier, cycle)
+        )
+        self._start_commands()
+        self.move_data(cycle)
 
     def acknowledge_stall(self, tag: int, cycle: int) -> None:
         for command in self.state.queue:
             if command.tag == tag & 31 and command.stall_reported:
-                command.stall_at, command.stall_reported = None, False
-        self._start_commands(cycle)
+                command.stall_at, command.stall_reported, command.ready_at = None, False, cycle
+        self._start_commands()
+        self.move_data(cycle)
 
     def request_tag_status(self, condition: int) -> None:
         if condition > ALL:
             raise SpuError(f"a tag status update is 0 (now), 1 (any) or 2 (all), not {condition}")
-        self.state.tag_request, self.state.tag_status = condition, None
+        # A status that has not been read stays until the new request is met.
+        self.state.tag_request = condition
 
     def read_tag_status(self) -> int:
         state = self.state
@@ -99,6 +127,7 @@ class Mfc:
     def settle(self, cycle: int) -> int:
         """Catches up with the clock, and gives the events that have happened."""
         state, events = self.state, 0
+        self.move_data(cycle)
         if state.queue:
             was_full = len(state.queue) == QUEUE_DEPTH
             state.queue = [c for c in state.queue if c.finish_at is None or c.finish_at > cycle]
@@ -116,6 +145,32 @@ class Mfc:
             events |= Event.RESERVATION_LOST
         return events
 
+    def move_data(self, cycle: float) -> None:
+        moves = self.state.moves
+        while moves and moves[0].cycle <= cycle:
+            move = heapq.heappop(moves)
+            size = move.size
+            if move.pace:
+                # As many lines as land before anything else moves.
+                last_cycle = min(cycle, moves[0].cycle if moves else cycle, move.cycle + size * move.pace)
+                lines = int(last_cycle - move.cycle) // move.pace + 1
+                size = min(lines * LINE - move.effective % LINE, size)
+                if size < move.size:
+                    rest = move._replace(
+                        cycle=move.cycle + lines * move.pace,
+                        local=move.local + size,
+                        effective=move.effective + size,
+                        size=move.size - size,
+                    )
+                    heapq.heappush(moves, rest)
+            if move.action is Action.GET:
+                self.machine.write(move.local, self.memory.read(move.effective, size))
+                self._start_commands()
+            elif move.action is Action.PUT:
+                self.memory.write(move.effective, self.machine.read(move.local, size))
+            else:
+                self.memory.write(move.effective, bytes(size))
+
     def deadlines(self) -> list[int]:
         """The cycles in which something is due to happen."""
         state = self.state
@@ -127,17 +182,13 @@ class Mfc:
         done = state.tag_mask
         for command in state.queue:
             done &= ~(1 << command.tag)
-        if (
-            state.tag_request != IMMEDIATE
-            and done != state.tag_mask
-            and not (state.tag_request == ANY and done)
-        ):
+        if (state.tag_request == ANY and not done) or (state.tag_request == ALL and done != state.tag_mask):
             return False
         barrier = max((state.barriers_passed[tag] for tag in range(32) if done >> tag & 1), default=0)
         state.tag_request, state.tag_status, state.tag_status_covers = None, done, (state.serial, barrier)
         return True
 
-    def _start_commands(self, cycle: int) -> None:
+    def _start_commands(self) -> None:
         queue = self.state.queue
         for index, command in enumerate(queue):
             if command.finish_at is not None or command.stall_at is not None:
@@ -145,8 +196,10 @@ class Mfc:
             earlier = [other.finish_at for other in queue[:index] if command.follows(other)]
             if None in earlier:
                 continue
+            if earlier and command.opcode.is_list and any(m.action is Action.GET for m in self.state.moves):
+                continue  # That get may bring the list.
             try:
-                self._carry_out(command, max([cycle, *filter(None, earlier)]))
+                self._carry_out(command, max([command.ready_at, *filter(None, earlier)]))
             except SpuError as error:
                 del queue[index]
                 raise SpuError(f"DMA {command.opcode.name}: {error.cause}") from None
@@ -167,7 +220,8 @@ class Mfc:
             flags, size, low = struct.unpack(">HHI", self.machine.read(command.low % LOCAL_STORE_SIZE, 8))
             size &= 0x7FFF
             # Each element starts a new quadword; a short one lies in it as it does in main memory.
-            done_at = self._transfer(command, command.local & -16 | low & 15, low, size, cycle)
+            done_at = max(done_at, self._transfer(command, command.local & -16 | low & 15, low, size, cycle))
+            cycle += LIST_PACE
             command.local = (command.local + size + 15 & -16) % LOCAL_STORE_SIZE
             command.low += 8
             command.size -= 8
@@ -177,25 +231,25 @@ class Mfc:
         command.finish_at = done_at
 
     def _transfer(self, command: Command, local: int, low: int, size: int, cycle: int) -> int:
-        """Moves the data, and gives the cycle in which hardware would be done."""
-        effective, action = command.high << 32 | low, command.opcode.action
+        """Plans when the data moves, and gives the cycle in which the transfer is done."""
+        state, effective, action = self.state, command.high << 32 | low, command.opcode.action
         check_transfer(effective if action is Action.ZERO else local, effective, size)
-        if action is Action.GET:
-            self.machine.write(local, self.memory.read(effective, size))
-        else:
-            self.memory.write(
-                effective, self.machine.read(local, size) if action is Action.PUT else bytes(size)
-            )
-        if size and action is not Action.ZERO:
+        self.memory.check(effective, size)
+        if not size:
+            return cycle
+        if action is not Action.ZERO:
             self.races.begin(command, local, size)
-        return self._occupy_bus(effective, size, cycle)
-
-    def _occupy_bus(self, effective: int, size: int, cycle: int) -> int:
-        lines = (effective % LINE + size + LINE - 1) // LINE
-        self.state.bus_free_at = (
-            max(self.state.bus_free_at, cycle + LATENCY) + lines * LINE // BYTES_PER_CYCLE
-        )
-        return self.state.bus_free_at
+        lines = lines_touched(effective, size)
+        state.moves_planned += 1
+        if action is Action.GET:
+            move = Move(cycle, state.moves_planned, action, local, effective, size)
+            done_at = state.bus.get(lines, cycle)
+        else:
+            landings = state.bus.put(lines, cycle)
+            move = Move(landings[0], state.moves_planned, action, local, effective, size, landings.step)
+            done_at = landings[-1]
+        heapq.heappush(state.moves, move)
+        return done_at
 
     def _atomic(self, opcode: Opcode, local: int, line: int, cycle: int) -> None:
         try:
@@ -204,6 +258,8 @@ class Mfc:
                 status = _GETLLAR_DONE
             elif opcode.action is Action.PUT_LINE:
                 self.memory.write(line, self.machine.read(local, LINE))
+                if self.memory.reserved_line == line:
+                    self.memory.release()  # It ends the reservation, but raises no event.
                 status = _PUTLLUC_DONE
             elif self.memory.release() == line:
                 self.memory.write(line, self.machine.read(local, LINE))
@@ -213,4 +269,5 @@ class Mfc:
         except SpuError as error:
             raise SpuError(f"DMA {opcode.name}: {error.cause}") from None
         # Atomic commands bypass the queue.
-        self.state.atomic_status, self.state.atomic_done_at = status, cycle + ATOMIC_LATENCY
+        latency = PUTLLUC_LATENCY if opcode.action is Action.PUT_LINE else RESERVING_LATENCY
+        self.state.atomic_status, self.state.atomic_done_at = status, cycle + latency

@@ -1,6 +1,6 @@
 """Warns of a buffer that is used before the DMA on it was awaited.
 
-The simulator moves data at once, so such a program seems to work. On hardware it works by luck.
+Such a program may seem to work, here and on hardware, but only by luck.
 """
 
 from __future__ import annotations
@@ -11,10 +11,10 @@ import numpy as np
 
 from spulab.isa.program import LOCAL_STORE_SIZE
 from spulab.simulator.system.commands import Action, Command
-from spulab.simulator.system.seam import WATCH_LOADS, WATCH_STORES, Machine
+from spulab.simulator.system.seam import WATCH_LOADS, WATCH_STORES, Machine, Topic
 
 _QUADWORDS = LOCAL_STORE_SIZE // 16
-_MAX_BUFFERS = 256  # A program may never await its puts; the oldest are then forgotten.
+_Key = tuple[int, int, int, int]
 
 
 class Buffer(NamedTuple):
@@ -29,6 +29,11 @@ class Buffer(NamedTuple):
     def watch(self) -> int:
         return WATCH_LOADS | WATCH_STORES if self.command.opcode.action is Action.GET else WATCH_STORES
 
+    @property
+    def key(self) -> _Key:
+        """Of buffers that agree in this, the latest is the last to be awaited and stands for the others."""
+        return self.start, self.end, self.command.tag, self.watch
+
     def __str__(self) -> str:
         command = self.command
         return f"the buffer of a {command.opcode.name} ({self.end - self.start} bytes at {self.start:#x})"
@@ -38,7 +43,7 @@ class Races:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self.watched = np.zeros(_QUADWORDS, np.uint8)
-        self.buffers: list[Buffer] = []
+        self.buffers: dict[_Key, Buffer] = {}
 
     def begin(self, command: Command, start: int, size: int) -> None:
         if start + size > LOCAL_STORE_SIZE:
@@ -48,17 +53,15 @@ class Races:
         if self.watched[new.first : new.last].any():
             self._check_overlap(new)
         self.watched[new.first : new.last] |= new.watch
-        previous = self.buffers[-1] if self.buffers else None
-        if previous and previous.command is command and previous.last == new.first:
-            self.buffers[-1] = previous._replace(last=new.last, end=new.end)
-        else:
-            self.buffers.append(new)
-        if len(self.buffers) > _MAX_BUFFERS:
-            self.keep(self.buffers[_MAX_BUFFERS // 2 :])
+        previous = next(reversed(self.buffers.values()), None)
+        if previous and previous.command is command and previous.end == new.start:
+            new = self.buffers.pop(previous.key)._replace(last=new.last, end=new.end)
+        self.buffers.pop(new.key, None)
+        self.buffers[new.key] = new
 
     def touch(self, address: int, *, store: bool) -> None:
         quadword, access = address % LOCAL_STORE_SIZE // 16, WATCH_STORES if store else WATCH_LOADS
-        for buffer in self.buffers:
+        for buffer in self.buffers.values():
             if buffer.first <= quadword < buffer.last and buffer.watch & access:
                 self._warn("a store to" if store else "a load from", buffer)
                 return
@@ -68,25 +71,24 @@ class Races:
         self.keep(
             [
                 buffer
-                for buffer in self.buffers
+                for buffer in self.buffers.values()
                 if buffer.command.serial >= (serial if tags >> buffer.command.tag & 1 else barrier)
             ]
         )
 
     def keep(self, buffers: list[Buffer]) -> None:
-        for buffer in self.buffers:
+        for buffer in self.buffers.values():
             self.watched[buffer.first : buffer.last] = 0
-        self.buffers = buffers
+        self.buffers = {buffer.key: buffer for buffer in buffers}
         for buffer in buffers:
             self.watched[buffer.first : buffer.last] |= buffer.watch
 
     def _check_overlap(self, new: Buffer) -> None:
-        for old in self.buffers:
+        for old in self.buffers.values():
             overlaps = old.start < new.end and new.start < old.end and old.command is not new.command
             if overlaps and (old.watch | new.watch) & WATCH_LOADS and not new.command.follows(old.command):
                 self._warn(f"a {new.command.opcode.name} uses", old)
                 return
 
     def _warn(self, access: str, buffer: Buffer) -> None:
-        self.machine.warn(f"{access} {buffer} before tag {buffer.command.tag} was awaited")
-        self.keep([other for other in self.buffers if other is not buffer])
+        self.machine.warn(f"{access} {buffer} before tag {buffer.command.tag} was awaited", Topic.DMA_RACE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -9,6 +10,14 @@ from numpy.typing import NDArray
 
 WATCH_LOADS = 1
 WATCH_STORES = 2
+
+
+class Topic(enum.StrEnum):
+    """What a warning is about."""
+
+    DMA_RACE = "dma-race"
+    STORED_CODE = "stored-code"
+    HOST = "host"
 
 
 class Machine(Protocol):
@@ -24,7 +33,7 @@ class Machine(Protocol):
     def write(self, address: int, data: bytes) -> None:
         """Writes the local store, wrapping at its end, and forgets the code that was there."""
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: str, topic: Topic = Topic.HOST) -> None:
         """Adds a warning about the current instruction to the run."""
 
 

@@ -1,4 +1,4 @@
-"""The two hazards that are known but not timed, as a pure step that runs beside the timing model's."""
+"""Two hazards of real chips, found by a pure step that runs beside the timing model's."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Hazard(enum.StrEnum):
 
 
 class Exposure(NamedTuple):
-    """How near the code is to each hazard. A function starts from `AT_ENTRY`."""
+    """How near the code is to each hazard."""
 
     memory_cycles: int = 0
     """Cycles in a row with a load or store, up to the last cycle or the one before it."""
@@ -32,7 +32,7 @@ class Exposure(NamedTuple):
     """Whether the first `hbrp` came in time."""
 
 
-AT_ENTRY = Exposure(inline=0)
+AT_HINTED_TARGET = Exposure(inline=0)
 
 
 def watch(
@@ -64,14 +64,8 @@ def watch(
             found += (Hazard.ERRATUM,) * cpu.hint_erratum
             inline, prefetched = None, False
     if taken:
-        # The other side of a call may hint it, and a return is a branch through $0.
-        hinted = not issue.mispredicted or op.write is not None or _returns(op)
-        inline, prefetched = 0 if hinted and cpu.hint_erratum else None, False
+        inline, prefetched = 0 if cpu.hint_erratum and not issue.miss else None, False
     return Exposure(memory_cycles, memory_now, inline, prefetched), found
-
-
-def _returns(op: Op) -> bool:
-    return op.definition.indirect and op.reads[-1:] == (0,)
 
 
 def explain(hazard: Hazard, cpu: Processor) -> str:

@@ -245,7 +245,7 @@ def test_counts_survive_when_code_never_stops_changing(machine, monkeypatch):
     slot:   ai $3,$3,0; ai $4,$4,-1; brnz $4,again; bi $0
     """
     whole = machine(source).call("f", 0, 12)
-    monkeypatch.setattr(tally, "_PASSAGES_KEPT", 3)
+    monkeypatch.setattr(tally, "_TRAVERSALS_KEPT", 3)
     folded = machine(source).call("f", 0, 12)
     assert whole.value == sum(range(13))
     assert (folded.to_dict(), folded.profile.to_dict()) == (whole.to_dict(), whole.profile.to_dict())
