@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import signal
 import sys
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -22,6 +24,7 @@ from spulab.commands.schedule import schedule
 from spulab.commands.timing import timing
 from spulab.commands.view import view
 from spulab.support.errors import Location, SpuError
+from spulab.support.files import guarding_inputs
 
 USER_ERROR = 2
 INTERRUPTED = 130
@@ -68,7 +71,8 @@ def main() -> None:
     _prepare_streams()
     try:
         try:
-            app(prog_name="spulab")
+            with guarding_inputs(), _unwinding_when_ended():
+                app(prog_name="spulab")
         finally:
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -83,6 +87,20 @@ def main() -> None:
             print(_complaint(error), file=sys.stderr)
         _abandon_unwritable_streams()
         sys.exit(USER_ERROR)
+
+
+@contextlib.contextmanager
+def _unwinding_when_ended() -> Iterator[None]:
+    """Lets a write that `kill` interrupts take its partial file away."""
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    endings = [number for number in endings if signal.getsignal(number) == signal.SIG_DFL]
+    for number in endings:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in endings:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _complaint(error: SpuError | OSError) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from spulab.isa.prototypes import Prototype
 from spulab.support.errors import Location, SpuError
 
 if TYPE_CHECKING:
@@ -69,6 +70,8 @@ class Program:
     _segment_names: tuple[str, ...] = field(default=(), repr=False)
     _symbol_table: tuple[SymbolEntry, ...] = field(default=(), repr=False)
 
+    _prototypes: Callable[[int], Prototype | None] | None = field(default=None, repr=False)
+
     def __repr__(self) -> str:
         return f"<Program: {self.end:,} bytes, {len(self.symbols):,} symbols>"
 
@@ -92,6 +95,12 @@ class Program:
 def sections(program: Program) -> list[tuple[str, Segment]]:
     """Each segment with the name of its section, or with none if that is not known."""
     return list(zip(program._segment_names or [""] * len(program.segments), program.segments, strict=True))
+
+
+def prototype_at(program: Program, address: int) -> Prototype | None:
+    """Of the C function that starts here. A clone that the compiler made, such as `f.isra.0`, has none."""
+    found = program._prototypes(address) if program._prototypes else None
+    return None if found is None or "." in (program.function_at(address) or "") else found
 
 
 def symbol_extent(program: Program, name: str) -> range:

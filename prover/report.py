@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from spulab.isa.instruction_set import Instruction, decode
+from spulab.isa.instruction_set import Instruction
 from spulab.isa.program import Program
 from spulab.support.errors import Location
 
@@ -50,7 +50,7 @@ def instruction_at(program: Program, address: int) -> Instruction | None:
     for segment in program.segments:
         offset = address - segment.address
         if 0 <= offset <= len(segment.data) - 4:
-            return decode(int.from_bytes(segment.data[offset : offset + 4]), address)
+            return program.instructions.decode(int.from_bytes(segment.data[offset : offset + 4]), address)
     return None
 
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from spulab.isa.processor import Processor
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
+from spulab.isa.prototypes import Prototype
 from spulab.simulator import watchdog
 from spulab.simulator.code_map import CodeMap, Loaded
 from spulab.simulator.hooks import Greeting, Hook, Hooks
@@ -80,7 +81,8 @@ class Driver:
 
     def begin(self, pc: int, *, traced: bool) -> None:
         """Starts a run, on an empty pipeline."""
-        self.pc = self.at = pc
+        self.start = self.pc = self.at = pc
+        self.prototype: Prototype | None = None
         self.machine.sync()
         self.state = self._empty
         self.epoch += self.cycles

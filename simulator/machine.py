@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +46,7 @@ class Machine:
         """`code_written(start, end)` hears of each write to a range in which there is decoded code."""
         self.warn: Callable[..., None] = warn
         self._code_written = code_written
+        self._write_log: list[tuple[int, bytes]] | None = None
         memory = np.zeros(_ARENA_SIZE + _CACHE_LINE, np.uint8)
         self.arena = memory[-memory.ctypes.data % _CACHE_LINE :][:_ARENA_SIZE]
         self.regs: NDArray[np.uint32] = self.arena[REGISTERS:FPSCR].view(np.uint32).reshape(128, 4)
@@ -68,6 +70,15 @@ class Machine:
         for number, words in enumerate(values, first):
             _WORDS.pack_into(self._register_bytes, 16 * number, *words)
 
+    @contextlib.contextmanager
+    def logging_writes(self) -> Iterator[list[tuple[int, bytes]]]:
+        log: list[tuple[int, bytes]] = []
+        self._write_log = log
+        try:
+            yield log
+        finally:
+            self._write_log = None
+
     def sync(self) -> None:
         """From here on, instruction fetch is sure to see every store so far."""
         memoryview(self.synced)[:] = self.bytes
@@ -81,6 +92,8 @@ class Machine:
     def write(self, address: int, data: bytes) -> None:
         """Writes the local store, wrapping at its end, and forgets the code that was there."""
         address %= LOCAL_STORE_SIZE
+        if self._write_log is not None:
+            self._write_log.append((address, data))
         end = min(address + len(data), LOCAL_STORE_SIZE)
         self.bytes[address:end] = self.synced[address:end] = data[: end - address]
         if self._flag_bytes[address >> 4 : end + 15 >> 4].tobytes().strip(b"\0"):

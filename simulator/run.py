@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from spulab.isa.processor import Processor
-from spulab.simulator.arguments import Placed
+from spulab.simulator.arguments import Placed, returned_as
 from spulab.simulator.driver import Driver, Ending, Reason
 from spulab.simulator.timing import hazards
 from spulab.simulator.timing import step as timing
@@ -31,7 +31,7 @@ class RunWarning(str):
     kind: str
     """"fetch-starvation", "hint-erratum", or "system" for DMA and host calls."""
     topic: str
-    """The kind, but for "system": "dma-race", "stored-code" or "host"."""
+    """The kind, but for "system": "dma-race", "stored-code", "overrun" or "host"."""
     address: int
     location: Location | None
     message: str
@@ -56,8 +56,10 @@ class Run:
         """Where the program would go on."""
         self.cycles: int = driver.cycles
         """From the first instruction's issue to the last one's, both included."""
-        self.result: tuple[int, ...] = driver.machine.register(3)
-        """The four words of `$3`."""
+        self._result = driver.machine.register(3)
+        self._result_fault: SpuError | None = None
+        """Set by a checked call that found garbage beside the preferred word."""
+        self._prototype = driver.prototype
         self.stack_peak: int = driver.stack.peak
         """The most bytes of the stack that were in use."""
         self._buffers = buffers
@@ -73,7 +75,20 @@ class Run:
     @property
     def value(self) -> int:
         """The preferred word of `$3`, unsigned."""
-        return self.result[0]
+        return self._result[0]
+
+    @property
+    def result(self) -> tuple[int, ...]:
+        """The four words of `$3`."""
+        if self._result_fault:
+            raise self._result_fault
+        return self._result
+
+    @property
+    def returned(self) -> int | float:
+        """The result in the type of the function's C prototype; with none, the preferred word, signed."""
+        declared = returned_as(self._prototype.result, self._result) if self._prototype else None
+        return (self.value ^ 1 << 31) - (1 << 31) if declared is None else declared
 
     @property
     def call_cycles(self) -> int | None:
@@ -177,7 +192,7 @@ class Run:
             "code": self.code,
             "message": self.message,
             "pc": self.pc,
-            "result": list(self.result),
+            "result": list(self._result),
             "cycles": self.cycles,
             "call_cycles": self.call_cycles,
             "instructions": self.instructions,

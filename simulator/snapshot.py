@@ -8,7 +8,17 @@ from spulab.simulator.arguments import Placed
 from spulab.simulator.driver import Driver
 from spulab.support.errors import SpuError
 
-_FIELDS = ("pc", "state", "epoch", "cycles", "traced_instructions", "greeted", "resumable")
+_FIELDS = (
+    "start",
+    "prototype",
+    "pc",
+    "state",
+    "epoch",
+    "cycles",
+    "traced_instructions",
+    "greeted",
+    "resumable",
+)
 
 
 class Snapshot:

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from spulab.isa.abi import FIRST_ARGUMENT, MOST_ARGUMENTS
 from spulab.isa.processor import Processor, ProcessorLike, processor
-from spulab.isa.program import LOCAL_STORE_SIZE, Program
+from spulab.isa.program import LOCAL_STORE_SIZE, Program, prototype_at
 from spulab.simulator.arguments import Argument, Arguments, Placed
 from spulab.simulator.driver import RETURN_ADDRESS, Driver
 from spulab.simulator.hooks import Greeting, Hook, Registered
 from spulab.simulator.run import Run
 from spulab.simulator.snapshot import Snapshot
 from spulab.simulator.system import Host
+from spulab.simulator.system.seam import Topic
 from spulab.support.errors import SpuError, did_you_mean
 
 ENGINES = ("auto", "reference", "jit")
@@ -25,6 +26,7 @@ ENGINES = ("auto", "reference", "jit")
 _FRAME = 32
 """The caller's frame: a back chain, and the slot in which the callee saves `$0`."""
 _ENTRY_ARGUMENTS = 4
+_WRITES_KEPT = 1024
 _INTEGERS = int, np.integer
 
 
@@ -60,6 +62,8 @@ class Spu:
         self._machine = self._driver.machine
         self._program_end = program.end
         self._buffers: Mapping[int, Placed] = {}
+        self._written: dict[range, bool] = {}
+        """The latest ranges given to `mem_write`, and whether that was since the last run began."""
         for segment in program.segments:
             self._machine.write(segment.address, segment.data)
 
@@ -116,7 +120,9 @@ class Spu:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise SpuError(f"mem_write takes bytes, not {_kind(data)}")
         content = bytes(data)
-        self._machine.write(self._span(address, len(content)), content)
+        start = self._span(address, len(content))
+        self._machine.write(start, content)
+        self._written[range(start, start + len(content))] = True
 
     def call(
         self,
@@ -128,8 +134,9 @@ class Spu:
     ) -> Run:
         """Calls a function, by name or address, with its arguments in `$3`, `$4` and on.
 
-        An int goes in a word, or in 64 bits if it needs them or is a `numpy.int64` or `uint64`. A float is
-        a single, and a `numpy.float64` a double. A tuple or list is a vector; a str is a symbol's address.
+        A C function's prototype sets each number's type. Without one, an int goes in a word, or in 64 bits
+        if it needs them or is a `numpy.uint64`; a float is a single, and a `numpy.float64` a double.
+        A tuple or list is a vector; a str is a symbol's address.
         Bytes, bytearrays and arrays are copied above the stack and passed as pointers, and the writable
         ones are copied back. `steps` pauses the run after that many instructions.
         """
@@ -228,7 +235,8 @@ class Spu:
     ) -> Run:
         self._must_be_idle("start a run")
         max_cycles, steps = _count("max_cycles", max_cycles), _count("steps", steps)
-        arguments = Arguments(RETURN_ADDRESS, self._address, wide=wide)
+        prototype = None if wide else prototype_at(self.program, pc)
+        arguments = Arguments(RETURN_ADDRESS, self._address, wide=wide, prototype=prototype)
         for value in values:
             arguments.add(value)
         machine, stack = self._machine, arguments.top - _FRAME
@@ -236,6 +244,7 @@ class Spu:
         if free < 0 and (arguments.buffers or not wide):
             what = "the buffers and a stack frame need" if arguments.buffers else "a stack frame needs"
             raise SpuError(f"{what} {-free:,} bytes more than the program leaves of the local store")
+        self._refuse_to_cover(range(stack, RETURN_ADDRESS) if free >= 0 else range(0))
         if free >= 0:
             machine.write(stack, bytes(_FRAME))
             machine.set_registers(0, ((RETURN_ADDRESS, 0, 0, 0), (stack, free, 0, 0)))
@@ -243,6 +252,7 @@ class Spu:
             machine.write(address, content)
         machine.set_registers(FIRST_ARGUMENT, arguments.registers)
         self._driver.begin(pc, traced=trace)
+        self._driver.prototype = prototype
         self._driver.stack.begin(stack if free >= 0 else None)
         self._driver.resumable, self._buffers = True, arguments.buffers
         return self._go(max_cycles, steps)
@@ -250,9 +260,24 @@ class Spu:
     def _go(self, max_cycles: int | None, steps: int | None) -> Run:
         ending = self._driver.advance(self._max_cycles if max_cycles is None else max_cycles, steps)
         self._driver.resumable = ending.reason not in ("return", "exit")
-        for placed in self._buffers.values():
+        for position, placed in self._buffers.items():
             placed.copy_back(self._machine)
+            if (offset := placed.overrun(self._machine)) is not None:
+                cause = f"the call wrote to offset {offset} of argument {position + 1}, past its {len(placed.span)} bytes"
+                self._driver.tally.note_once(self._driver.start, Topic.OVERRUN, cause)
         return Run(self._driver, ending, self._buffers)
+
+    def _refuse_to_cover(self, needed: range) -> None:
+        """What was written for this run must not vanish under its arguments, unless it fills all that room."""
+        for span, is_new in self._written.items():
+            overlaps = max(span.start, needed.start) < min(span.stop, needed.stop)
+            if is_new and overlaps and not span.start <= needed.start <= needed.stop <= span.stop:
+                raise SpuError(
+                    f"the call's buffers and frame, from {needed.start:#x} up, would overwrite "
+                    f"the {len(span):,} bytes that were written at {span.start:#x}"
+                )
+        recent = list(self._written)[-_WRITES_KEPT:]
+        self._written = dict.fromkeys(recent, False)
 
     def _must_be_idle(self, action: str) -> None:
         if self._driver.running:

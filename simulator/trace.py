@@ -6,6 +6,7 @@ A run records only which traversals it took, eight bytes a block. The arrays are
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -47,6 +48,10 @@ class Trace:
     def __init__(self, traversals: Sequence[Traversal], length: int) -> None:
         """The first `length` of `traversals`; a resumed run appends to the same list."""
         self._log, self._length = traversals, length
+
+    def traversals(self) -> Iterator[Traversal]:
+        """The run block by block, which takes no memory."""
+        return itertools.islice(self._log, self._length)
 
     @functools.cached_property
     def _traversals(self) -> Sequence[Traversal]:

@@ -52,7 +52,7 @@ def fetch(kind: str, key: str) -> bytes | None:
 
 def store(kind: str, key: str, content: bytes) -> None:
     with contextlib.suppress(SpuError):
-        write_atomically(cache_folder() / kind / key, _seal(key, content) + content)
+        write_atomically(cache_folder() / kind / key, _seal(key, content) + content, updating=True)
 
 
 def _seal(key: str, content: bytes) -> bytes:

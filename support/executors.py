@@ -34,4 +34,10 @@ def open_executor(*, workers: int | None = None, cluster: str | None = None) -> 
     except (OSError, ValueError) as error:
         raise SpuError(f"cannot reach the Dask scheduler at '{cluster}': {error}") from None
     with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError:
+            raise SpuError(
+                f"the Dask scheduler at '{cluster}' has no workers; start one with `dask worker`"
+            ) from None
         yield client.get_executor()

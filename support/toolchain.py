@@ -54,14 +54,17 @@ class Toolchain:
         """Runs a tool and gives its standard output. If it fails, its complaint becomes a SpuError."""
         return self.communicate(name, *arguments, folder=folder)[0]
 
-    def communicate(self, name: str, *arguments: Argument, folder: Path | None = None) -> tuple[str, str]:
-        """Like `run`, but gives the standard error too."""
+    def communicate(
+        self, name: str, *arguments: Argument, folder: Path | None = None, dependencies: Path | None = None
+    ) -> tuple[str, str]:
+        """Like `run`, but gives the standard error too. GCC lists what it includes in `dependencies`."""
+        listing = {"SUNPRO_DEPENDENCIES": str(dependencies)} if dependencies else {}
         tool = self.tool(name)
         try:
             done = subprocess.run(
                 [tool, *arguments],
                 cwd=folder,
-                env={**os.environ, "LC_ALL": "C"},
+                env={**os.environ, "LC_ALL": "C", **listing},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",

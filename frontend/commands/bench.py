@@ -10,7 +10,9 @@ from typing import Annotated
 
 import typer
 
+from spulab.commands.options.machine import CpuOption
 from spulab.support.errors import Location, SpuError
+from spulab.support.files import check_outputs
 
 
 def bench(
@@ -21,7 +23,7 @@ def bench(
             help="Names, or generators in FILE.py. Default: the X25519 kernels, or --check's.",
         ),
     ] = None,
-    cpu: Annotated[str, typer.Option(metavar="cbe|powerxcell8i", help="The processor to model.")] = "cbe",
+    cpu: CpuOption = "cbe",
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Store the cycles in this baseline.")
     ] = None,
@@ -44,6 +46,7 @@ def bench(
     model = processor(cpu)
     if save:
         baseline.read_if_there(save)
+        check_outputs([save], updating=True)
     records = baseline.read(check) if check else {}
     if check and not names:
         names = _recorded_kernels(map(baseline.owner_of, records), check)
@@ -53,16 +56,20 @@ def bench(
 
     measurements = [measurement for kernel in kernels for measurement in measure(kernel, model)]
     right = all(measurement.right for measurement in measurements)
-    regressions, improvements = benchmarks.compare(records, measurements) if check else ([], [])
+    regressions, improvements, incomparable = (
+        benchmarks.compare(records, measurements) if check else ([], [], [])
+    )
     if as_json:
-        changes = {"regressions": regressions, "improvements": improvements} if check else {}
+        changes = {"regressions": regressions + incomparable, "improvements": improvements} if check else {}
         print(json.dumps(bench_report.as_json(measurements, model) | changes, indent=2))
     else:
         bench_report.show(measurements, model)
         if check:
             verdict = f"Against {check}: {len(regressions)} regressed, {len(improvements)} improved."
-            print("", *improvements, *regressions, verdict, sep="\n")
-    if regressions or not right:
+            if incomparable:
+                verdict += f" {len(incomparable)} cannot be compared; --save alone records them anew."
+            print("", *improvements, *regressions, *incomparable, verdict, sep="\n")
+    if regressions or incomparable or not right:
         if save:
             print(f"spulab: {save} is left as it was, since the run failed", file=sys.stderr)
         raise typer.Exit(1)

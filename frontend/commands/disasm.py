@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spulab.commands.options.inputs import Cflags, Define, Defsym, Files, Include, load_program
+from spulab.commands.options.machine import CpuOption
 from spulab.support.errors import Location, SpuError, did_you_mean, shorten
 
 if TYPE_CHECKING:
     from spulab.isa.decoder import CsInsn
+    from spulab.isa.processor import Processor
     from spulab.isa.program import Program
 
 JSON_VERSION = 1
@@ -34,6 +36,7 @@ def disasm(
     address: Annotated[
         str | None, typer.Option("--address", metavar="N", help="Where bare code starts. It implies --raw.")
     ] = None,
+    cpu: CpuOption = "cbe",
     include: Include = None,
     define: Define = None,
     defsym: Defsym = None,
@@ -41,15 +44,20 @@ def disasm(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Disassemble the code of an ELF file, source or a kernel. Any other file is taken as bare code."""
+    from spulab.isa.processor import processor
+
+    model = processor(cpu)
     if raw or address is not None or _is_bare_code(files):
         program = _bare_code(files, address or "0")
     else:
-        program = load_program(files, include, define, defsym, cflags, allow_undefined=_has_objects(files))
+        program = load_program(
+            files, include, define, defsym, cflags, cpu=model, allow_undefined=_has_objects(files)
+        )
     labels: dict[int, list[str]] = defaultdict(list)
     for name, at in program.symbols.items():
         if name not in program.constants:
             labels[at].append(name)
-    listed = _instructions(program, function)
+    listed = _instructions(program, function, model)
     if as_json:
         rows = [
             {
@@ -83,14 +91,15 @@ def _is_bare_code(files: list[str]) -> bool:
 
 
 def _bare_code(files: list[str], address: str) -> Program:
+    from spulab.commands.options.values import integer
     from spulab.isa.program import LOCAL_STORE_SIZE, Program, Segment
     from spulab.support.files import read_bytes
 
     if len(files) > 1:
         raise SpuError("bare code is read from one file at a time")
     try:
-        start = int(address, 0)
-    except ValueError:
+        start = integer(address)
+    except SpuError:
         start = -1
     if start not in range(0, LOCAL_STORE_SIZE, 4):
         raise SpuError(f"--address takes a multiple of 4 within the local store, not '{shorten(address)}'")
@@ -102,12 +111,12 @@ def _bare_code(files: list[str], address: str) -> Program:
     return Program((Segment(start, code, executable=True),), {})
 
 
-def _instructions(program: Program, function: str | None) -> list[CsInsn]:
+def _instructions(program: Program, function: str | None, cpu: Processor) -> list[CsInsn]:
     from spulab.isa.decoder import Cs
 
     if function is not None and function not in program.functions:
         raise SpuError(f"no function '{shorten(function)}'{did_you_mean(function, program.functions)}")
-    decoder = Cs(skipdata=True)
+    decoder = Cs(skipdata=True, cpu=cpu)
     listed = [
         insn
         for segment in program.segments

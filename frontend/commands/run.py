@@ -82,11 +82,14 @@ def run(
     """
     from spulab.commands.reports.dumps import Dumps
     from spulab.commands.reports.profile import profile_lines
+    from spulab.isa.processor import processor
+    from spulab.simulator.run import grouped
 
+    model = processor(cpu)
     setup = options.Setup(
         call=call,
         arg=arg,
-        cpu=cpu,
+        cpu=model,
         engine=engine,
         max_cycles=max_cycles,
         set_reg=set_reg,
@@ -96,14 +99,12 @@ def run(
         signal=signal,
         host_folder=host_folder,
     )
-    program = inputs.load_program(files, include, define, defsym, cflags)
+    program = inputs.load_program(files, include, define, defsym, cflags, cpu=model)
     spu = setup.machine(program, stdout=None if as_json else getattr(sys.stdout, "buffer", None))
     dumps = Dumps(spu, dump_reg or (), dump_mem or (), dump_main_mem or ())
-    for path in filter(None, (perfetto, *dumps.files)):
-        inputs.refuse_to_overwrite(path, files)
+    inputs.refuse_to_overwrite([perfetto, *dumps.files], files)
     try:
-        with options.noting_stack_overflow(spu):
-            outcome = setup.start(spu, trace=perfetto is not None)
+        outcome = setup.start(spu, trace=perfetto is not None)
     except BaseException:
         # There will be no report to carry what the program has printed so far.
         sys.stderr.buffer.write(spu.host.stdout)
@@ -113,11 +114,11 @@ def run(
         report = outcome.to_dict() | dumps.to_dict(outcome) | {"output": output}
         print(json.dumps(report | ({"profile": outcome.profile.to_dict()} if profile else {}), indent=2))
     else:
-        print(*outcome.warnings, *_report(outcome), *dumps.lines(outcome), sep="\n", file=sys.stderr)
+        print(*grouped(outcome.warnings), *_report(outcome), *dumps.lines(outcome), sep="\n", file=sys.stderr)
         if profile:
             print(*profile_lines(outcome), sep="\n", file=sys.stderr)
-    with options.noting_stack_overflow(spu):
-        options.require_proper_end(outcome)
+    options.require_proper_end(outcome)
+    inputs.refuse_to_overwrite([perfetto, *dumps.files], files)  # An --arg may have read one of them.
     dumps.save()
     if perfetto:
         from spulab.explore.perfetto import perfetto_json
@@ -132,13 +133,13 @@ def _report(run: Run) -> Iterator[str]:
     from spulab.commands.reports.dumps import quadword
 
     def row(name: str, count: int, remark: str) -> str:
-        return f"{name:<13}{count:>{len(f'{run.call_cycles or run.cycles:,}') + 2},}  {remark}".rstrip()
+        return f"{name:<13}{count:>{len(f'{max(run.call_cycles or run.cycles, run.stack_peak):,}') + 2},}  {remark}".rstrip()
 
     def share(count: int) -> str:
         return f"{count / max(run.cycles, 1):.0%}"
 
     if run.reason == "return":
-        yield f"returned {(run.value ^ 1 << 31) - (1 << 31)}: $3 = {quadword(run.result)}"
+        yield f"returned {run.returned}: $3 = {quadword(run.result)}"
     else:
         yield run.message
     yield row(
@@ -155,4 +156,6 @@ def _report(run: Run) -> Iterator[str]:
     yield row("dual issues", run.dual_issues, f"{share(run.dual_issues)} of cycles")
     causes = ", ".join(f"{cause} {cycles:,}" for cause, cycles in run.stalls.items() if cycles)
     yield row("stall cycles", run.stall_cycles, causes)
-    yield row("branches", run.branches, f"{run.mispredicts:,} mispredicted")
+    misses = ", ".join(f"{cause} {count:,}" for cause, count in run.mispredict_causes.items() if count)
+    yield row("branches", run.branches, f"{run.mispredicts:,} mispredicted" + (misses and f": {misses}"))
+    yield row("stack", run.stack_peak, "bytes at its peak")

@@ -23,7 +23,9 @@ def timing(
 ) -> None:
     """List each instruction's cycles without running it, and say what limits each loop."""
     from spulab.explore import listing
+    from spulab.isa.processor import processor
 
-    program = inputs.load_program(files, include, define, defsym, cflags, allow_undefined=True)
-    result = listing.timing(program, function=function, cpu=cpu)
+    model = processor(cpu)
+    program = inputs.load_program(files, include, define, defsym, cflags, cpu=model, allow_undefined=True)
+    result = listing.timing(program, function=function, cpu=model)
     print(json.dumps(result.to_dict(), indent=2) if as_json else result)

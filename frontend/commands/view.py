@@ -57,13 +57,15 @@ def view(
     """
     from spulab.explore.page import Page
     from spulab.explore.recording import record
+    from spulab.isa.processor import processor
     from spulab.kernels.packaging.build import build
     from spulab.kernels.packaging.catalogue import names_a_kernel
 
+    model = processor(cpu)
     setup = options.Setup(
         call=call,
         arg=arg,
-        cpu=cpu,
+        cpu=model,
         max_cycles=max_cycles,
         set_reg=set_reg,
         set_mem=set_mem,
@@ -76,17 +78,17 @@ def view(
     def recorded(names: Sequence[str], *, scheduled: bool = True) -> Recording:
         title, its_setup = " ".join(names) + ("" if scheduled else ", unscheduled"), setup
         if len(names) == 1 and names_a_kernel(names[0]):
-            built = build(names[0], scheduled=scheduled)
+            built = build(names[0], scheduled=scheduled, cpu=model)
             program, its_setup = built.program, _with_arguments(setup, built)
         else:
-            program = inputs.load_program(names, include, define, defsym, cflags)
+            program = inputs.load_program(names, include, define, defsym, cflags, cpu=model)
         spu = its_setup.machine(program, stdout=sys.stdout.buffer)
         title = f"{its_setup.call} in {title}" if its_setup.call else title
         return record(title, spu, lambda: its_setup.start(spu, trace=True))
 
     if against_unscheduled and (against or len(files) > 1 or not names_a_kernel(files[0])):
         raise SpuError("--against-unscheduled needs one kernel, and no --against")
-    inputs.refuse_to_overwrite(output, [*files, *(against or ())])
+    inputs.refuse_to_overwrite([output], [*files, *(against or ())])
     recordings = [recorded(files)]
     if against or against_unscheduled:
         recordings.append(recorded(against or files, scheduled=not against_unscheduled))

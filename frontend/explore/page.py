@@ -19,6 +19,7 @@ from spulab.explore.recording import LONGEST_VIEW, Recording, record
 from spulab.explore.structure import Structure
 from spulab.simulator.arguments import Argument
 from spulab.simulator.spu import Spu
+from spulab.simulator.timing.hints import Miss
 from spulab.support.errors import SpuError
 from spulab.support.files import write_atomically
 
@@ -81,15 +82,17 @@ def _describe(recording: Recording) -> dict[str, Any]:
     indexes = np.arange(len(trace))
     folds = _folds(recording, structure)
     path, path_cycles = structure.critical_path
+    misses = np.full(len(trace), -1)
+    misses[list(trace.mispredict_causes)] = list(map(list(Miss).index, trace.mispredict_causes.values()))
     valued = _valued(structure, folds)
     labels = {span.start: name for name, span in program.functions.items()}
     code = []
     for item in structure.code:
         line = program.lines.get(item.address)
-        unit = item.definition.unit
         code.append(
             [
-                *(item.address, str(item), item.definition.summary, unit.pipe, run.cpu.latency[unit]),
+                *(item.address, str(item), item.definition.summary),
+                *(run.cpu.pipe_of(item.definition), run.cpu.latency_of(item.definition)),
                 *(item.reads, item.write, labels.get(item.address)),
                 *((str(line.location), line.text) if line else (None, None)),
             ]
@@ -99,6 +102,7 @@ def _describe(recording: Recording) -> dict[str, Any]:
         "report": run.to_dict(),
         "cut": run.reason == "hook" and len(trace) == LONGEST_VIEW,
         "causes": list(run.stalls),
+        "misses": [miss.value for miss in Miss],
         "criticalCycles": path_cycles,
         "code": code,
         "folds": folds,
@@ -107,6 +111,7 @@ def _describe(recording: Recording) -> dict[str, Any]:
             "which": _packed(np.diff(structure.which, prepend=0)),
             "cycle": _packed(np.diff(trace.cycles, prepend=0)),
             "cause": _packed(trace.causes),
+            "miss": _packed(misses),
             "register": _packed(trace.registers),
             "waitsBack": _packed(np.where(trace.waited_for < 0, 0, indexes - trace.waited_for)),
             "critical": _packed(np.isin(indexes, path)),

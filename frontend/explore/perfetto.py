@@ -2,25 +2,47 @@
 
 from __future__ import annotations
 
+import functools
 import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from spulab.explore.structure import Structure
+from spulab.explore.structure import calls
 from spulab.simulator.run import Run
 from spulab.simulator.timing.step import TIMING_MODEL_VERSION
+from spulab.simulator.timing.traversals import STALLS, Traversal, Wait
 
 PERFETTO_FORMAT_VERSION = 1
-MOST_STALLS = 500_000
+MOST_STALLS = MOST_CALLS = 500_000
 """Past this many, the longest are kept: Perfetto cannot open a file of gigabytes."""
+
 _CALLS, _STALLS = 1, 2
+_json = functools.partial(json.dumps, separators=(",", ":"))
 
 
-def perfetto_json(run: Run) -> str:
-    """Perfetto's unit is time, so one cycle is shown as one microsecond."""
-    trace, program = run.trace, run.program
-    events: list[dict[str, Any]] = [
+class _Longest:
+    """Picks the longest of a row of events as they go by, given how often each length occurs."""
+
+    def __init__(self, lengths: Mapping[int, int], most: int) -> None:
+        self.left_out = max(sum(lengths.values()) - most, 0)
+        self.shortest = self._room = 0
+        for length in sorted(lengths, reverse=True):
+            if most > 0:
+                self.shortest, self._room, most = length, most, most - lengths[length]
+
+    def takes(self, length: int) -> bool:
+        if length == self.shortest:
+            self._room -= 1
+            return self._room >= 0
+        return length > self.shortest
+
+
+def perfetto_json(run: Run) -> Iterator[str]:
+    """The file, in parts. Perfetto's unit is time, so one cycle is shown as one microsecond."""
+    names = [
         {
             "ph": "M",
             "pid": 1,
@@ -30,44 +52,57 @@ def perfetto_json(run: Run) -> str:
         {"ph": "M", "pid": 1, "tid": _CALLS, "name": "thread_name", "args": {"name": "calls"}},
         {"ph": "M", "pid": 1, "tid": _STALLS, "name": "thread_name", "args": {"name": "stalls"}},
     ]
+    yield '{"traceEvents":' + _json(names).removesuffix("]")
 
-    def add(track: int, name: str, start: int, cycles: int, details: dict[str, Any]) -> None:
-        events.append(
-            {"ph": "X", "pid": 1, "tid": track, "name": name, "ts": start, "dur": cycles, "args": details}
-        )
-
-    structure = Structure(run)
-    names = {address: program.function_at(address) or f"{address:#x}" for address, _ in structure.calls}
-    # A call lasts until the next instruction after it issues, so the calls of one caller leave no gaps.
-    cycles = [*run.issue_cycles, run.cycles]
-    for address, executed in sorted(
-        structure.calls, key=lambda call: (call.executed.start, -call.executed.stop)
+    longest_calls = _Longest(Counter(len(call.cycles) for call in calls(run)), MOST_CALLS)
+    name_at = functools.cache(lambda address: run.program.function_at(address) or f"{address:#x}")
+    kept = [call for call in calls(run) if longest_calls.takes(len(call.cycles))]
+    for address, executed, cycles in sorted(
+        kept, key=lambda call: (call.executed.start, -call.executed.stop)
     ):
-        start = cycles[executed.start]
-        add(_CALLS, names[address], start, cycles[executed.stop] - start, {"instructions": len(executed)})
+        yield _event(_CALLS, name_at(address), cycles.start, len(cycles), {"instructions": len(executed)})
+    del kept
 
-    stalled = np.flatnonzero(trace.stall_cycles)
-    kept = np.sort(stalled[np.argsort(-trace.stall_cycles[stalled], kind="stable")[:MOST_STALLS]])
-    causes = list(run.stalls)
-    places = [
-        _place(run, instruction.address) | {"instruction": str(instruction)} for instruction in structure.code
-    ]
-    columns = (trace.causes, trace.stall_cycles, structure.which, trace.registers)
-    for index, cause, length, which, register in zip(
-        kept.tolist(), *(c[kept].tolist() for c in columns), strict=True
-    ):
-        details = places[which] | ({"waits for": f"${register}"} if register >= 0 else {})
-        add(_STALLS, causes[cause], cycles[index] - length, length, details)
+    counts = Counter(run.trace.traversals())
+    stalls = {traversal: list(_stalls(run, traversal)) for traversal in counts}
+    lengths: Counter[int] = Counter()
+    for traversal, count in counts.items():
+        for _, length, _, _ in stalls[traversal]:
+            lengths[length] += count
+    longest_stalls, cycle = _Longest(lengths, MOST_STALLS), 0
+    for traversal in run.trace.traversals():
+        for start, length, cause, details in stalls[traversal]:
+            if longest_stalls.takes(length):
+                yield _event(_STALLS, cause, cycle + start, length, details)
+        cycle += traversal.cycles
 
     about = {
         "version": PERFETTO_FORMAT_VERSION,
         "cpu": run.cpu.name,
         "timing_model": TIMING_MODEL_VERSION,
-        "stalls_left_out": len(stalled) - len(kept),
+        "stalls_left_out": longest_stalls.left_out,
+        "calls_left_out": longest_calls.left_out,
     }
-    return json.dumps({"traceEvents": events, "otherData": about}, separators=(",", ":"))
+    yield f'],"otherData":{_json(about)}}}'
 
 
-def _place(run: Run, address: int) -> dict[str, str]:
-    line = run.program.lines.get(address)
-    return {"address": f"{address:#x}"} | ({"source": str(line.location)} if line else {})
+def _event(track: int, name: str, start: int, cycles: int, details: dict[str, Any]) -> str:
+    return "," + _json(
+        {"ph": "X", "pid": 1, "tid": track, "name": name, "ts": start, "dur": cycles, "args": details}
+    )
+
+
+def _stalls(run: Run, traversal: Traversal) -> Iterator[tuple[int, int, str, dict[str, str]]]:
+    """Each one's start within the traversal, its length, its cause and its details."""
+    delays = traversal.waits[:, Wait.DELAY]
+    ends = np.cumsum(delays)
+    for index in np.flatnonzero(delays > 1).tolist():
+        delay, cause, register = traversal.waits[index].tolist()
+        instruction = traversal.instructions[index]
+        details = {"address": f"{instruction.address:#x}"}
+        if line := run.program.lines.get(instruction.address):
+            details["source"] = str(line.location)
+        details["instruction"] = str(instruction)
+        if register >= 0:
+            details["waits for"] = f"${register}"
+        yield int(ends[index]) - delay, delay - 1, STALLS[cause].value, details

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from spulab.isa.instruction_set import decode
+from spulab.isa.instruction_set import InstructionSet
 from spulab.simulator.hooks import Hook
 from spulab.simulator.run import Run
 from spulab.simulator.spu import Spu
@@ -27,8 +27,8 @@ class Recording:
 
 
 @functools.cache
-def _written(word: bytes) -> int:
-    instruction = decode(int.from_bytes(word, "big"))
+def _written(known: InstructionSet, word: bytes) -> int:
+    instruction = known.decode(int.from_bytes(word, "big"))
     return (instruction and instruction.write) or 0
 
 
@@ -36,7 +36,7 @@ def record(title: str, spu: Spu, start: Callable[[], Run]) -> Recording:
     """`start` begins a traced run on `spu`."""
     registers = spu.regs.data.cast("B")
     initial, results = bytearray(), bytearray()
-    written = 0
+    written, known = 0, spu.cpu.instructions
 
     def before_each(spu: Spu, address: int, size: int, _: object) -> None:
         nonlocal written
@@ -44,7 +44,7 @@ def record(title: str, spu: Spu, start: Callable[[], Run]) -> Recording:
             results.extend(registers[written : written + 16])
         else:
             initial.extend(registers)
-        written = 16 * _written(spu.mem_read(address, 4))
+        written = 16 * _written(known, spu.mem_read(address, 4))
         if len(results) == 16 * LONGEST_VIEW:
             spu.emu_stop()
 

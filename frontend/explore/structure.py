@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from spulab.isa.instruction_set import Flow, Instruction, decode
+from spulab.isa.instruction_set import Flow, Instruction
 from spulab.simulator.run import Run
 
 
@@ -16,6 +17,8 @@ class Call(NamedTuple):
     address: int
     executed: range
     """Indexes into the trace."""
+    cycles: range
+    """It lasts until the next instruction after it issues, so the calls of one caller leave no gaps."""
 
 
 class LoopRun(NamedTuple):
@@ -28,9 +31,47 @@ class LoopRun(NamedTuple):
 class _Frame:
     address: int
     start: int
+    start_cycle: int
     returns_to: int | None
     loops: list[tuple[LoopRun, int]] = field(default_factory=list)
     """Those that are running, each with the address of its last branch."""
+
+
+def calls(run: Run, note_jump: Callable[[_Frame, int, int, int], None] | None = None) -> Iterator[Call]:
+    """Each call as it ends. `note_jump` hears of every other taken branch: its frame, both ends and index."""
+    starts = {span.start for span in run.program.functions.values()}
+    stack: list[_Frame] = []
+    depth_of_return: dict[int | None, list[int]] = {}
+    index, cycle, branch = 0, -1, None
+
+    def leave(depth: int, now: int) -> Iterator[Call]:
+        while len(stack) > depth:
+            frame = stack.pop()
+            yield Call(frame.address, range(frame.start, index), range(frame.start_cycle, now))
+            depth_of_return.get(frame.returns_to, [0]).pop()
+
+    for traversal in run.trace.traversals():
+        target, now = traversal.address, cycle + traversal.first_delay
+        if not stack:
+            stack.append(_Frame(target, index, now, None))
+        elif branch:
+            flow, after = branch.definition.flow, branch.address + 4
+            # A call to the next word only fetches the program counter.
+            if flow is Flow.CALL and target != after:
+                depth_of_return.setdefault(after, []).append(len(stack))
+                stack.append(_Frame(target, index, now, after))
+            elif branch.definition.indirect and depth_of_return.get(target):
+                yield from leave(depth_of_return[target][-1], now)
+            elif target in starts and flow is Flow.JUMP and target != stack[-1].address:
+                # A tail call: the callee takes the caller's place.
+                caller = stack[-1]
+                yield Call(caller.address, range(caller.start, index), range(caller.start_cycle, now))
+                stack[-1] = _Frame(target, index, now, caller.returns_to)
+            elif note_jump:
+                note_jump(stack[-1], branch.address, target, index)
+        index, cycle = index + len(traversal.instructions), cycle + traversal.cycles
+        branch = traversal.instructions[-1] if traversal.taken else None
+    yield from leave(0, run.cycles)
 
 
 class Structure:
@@ -38,45 +79,11 @@ class Structure:
         self._run, trace = run, run.trace
         keys = trace.addresses.astype(np.int64) << 32 | trace.words
         distinct, self.which = np.unique(keys, return_inverse=True)
-        decoded = (decode(key & 0xFFFFFFFF, key >> 32) for key in distinct.tolist())
+        decoded = (run.cpu.instructions.decode(key & 0xFFFFFFFF, key >> 32) for key in distinct.tolist())
         self.code: list[Instruction] = [instruction for instruction in decoded if instruction]
         """Each instruction that ran, once, by address. `which` gives its index for each execution."""
-        self.calls: list[Call] = []
         self.loops: list[LoopRun] = []
-        if len(trace):
-            self._follow_branches()
-
-    def _follow_branches(self) -> None:
-        trace = self._run.trace
-        starts = {span.start for span in self._run.program.functions.values()}
-        stack = [_Frame(int(trace.addresses[0]), 0, None)]
-        depth_of_return: dict[int | None, list[int]] = {}
-
-        def leave(depth: int, index: int) -> None:
-            while len(stack) > depth:
-                frame = stack.pop()
-                self.calls.append(Call(frame.address, range(frame.start, index)))
-                depth_of_return.get(frame.returns_to, [0]).pop()
-
-        taken = np.flatnonzero(trace.taken[:-1])
-        branches = zip(self.which[taken].tolist(), trace.addresses[taken + 1].tolist(), strict=True)
-        for index, (which, target) in zip((taken + 1).tolist(), branches, strict=True):
-            branch = self.code[which]
-            after = branch.address + 4
-            # A call to the next word only fetches the program counter.
-            if branch.definition.flow is Flow.CALL and target != after:
-                depth_of_return.setdefault(after, []).append(len(stack))
-                stack.append(_Frame(target, index, after))
-            elif branch.definition.indirect and depth_of_return.get(target):
-                leave(depth_of_return[target][-1], index)
-            elif target in starts and branch.definition.flow is Flow.JUMP and target != stack[-1].address:
-                # A tail call: the callee takes the caller's place.
-                caller = stack[-1]
-                self.calls.append(Call(caller.address, range(caller.start, index)))
-                stack[-1] = _Frame(target, index, caller.returns_to)
-            else:
-                self._note_jump(stack[-1], branch.address, target, index)
-        leave(0, len(trace))
+        self.calls = list(calls(run, self._note_jump))
 
     def _note_jump(self, frame: _Frame, source: int, target: int, index: int) -> None:
         while frame.loops:
@@ -95,8 +102,7 @@ class Structure:
     @functools.cached_property
     def critical_path(self) -> tuple[list[int], int]:
         """The longest chain of instructions that each read a register from the last, and its cycles."""
-        latency = self._run.cpu.latency
-        facts = [(i.reads, i.write, latency[i.definition.unit]) for i in self.code]
+        facts = [(i.reads, i.write, self._run.cpu.latency_of(i.definition)) for i in self.code]
         ready, writer = [0] * 128, [-1] * 128
         before = [-1] * len(self.which)
         last, longest = -1, -1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import shlex
 from typing import Any, NoReturn
 
@@ -11,11 +12,14 @@ from numpy.typing import NDArray
 
 from spulab.commands.options.machine import Setup, require_proper_end
 from spulab.isa.assembler import assemble
+from spulab.isa.processor import Processor, processor
 from spulab.jupyter.cell import LANES, Cell
 from spulab.simulator.hooks import Hook
 from spulab.simulator.spu import Spu
 from spulab.support.errors import SpuError, shorten
 
+_COMMENT = re.compile(r"""(\\.|'[^']*'|"(?:[^"\\]|\\.)*")|(?<!\S)#.*""")
+"""As in a shell, only a `#` that starts a word outside quotes."""
 _FILE = "cell"
 _MAX_CYCLES = "1000000"
 """An endless loop is a beginner's usual slip, and should not keep them waiting."""
@@ -46,7 +50,12 @@ def _parser() -> _Parser:
     add("--set-reg", action="append", metavar="N=VALUE", help="set a register")
     add("--set-mem", action="append", metavar="ADDRESS=DATA", help="write the local store")
     add("--lanes", choices=LANES, help="how to show values")
-    add("--cpu", default="cbe", metavar="cbe|powerxcell8i", help="the processor to model")
+    add(
+        "--cpu",
+        default="cbe",
+        metavar="NAME|FILE",
+        help="the processor to model: its name, its file or a variable",
+    )
     add("--max-cycles", default=_MAX_CYCLES, metavar="N", help="give up after N cycles (%(default)s)")
     return parser
 
@@ -68,7 +77,7 @@ def register_magic(shell: Any) -> None:
 
 def _options(line: str) -> argparse.Namespace:
     try:
-        words = shlex.split(line, comments=True)
+        words = shlex.split(_COMMENT.sub(lambda found: found[1] or "", line))
     except ValueError as error:
         raise SpuError(f"the options cannot be read: {str(error).lower()}") from None
     # argparse would take the value of `--arg -1,2,3,4` for an option.
@@ -86,14 +95,16 @@ def _execute(line: str, source: str, variables: dict[str, Any]) -> Cell:
     if options.name and isinstance(variables.get(options.name), Cell | None):
         # If this version fails, the cells below must not go on with the one before.
         variables[options.name] = None
-    program = assemble(source, name=_FILE)
+    named = variables.get(options.cpu)
+    cpu = named if isinstance(named, Processor) else processor(options.cpu)
+    program = assemble(source, name=_FILE, cpu=cpu)
     if not program.lines:
         raise SpuError("the cell has no instructions")
     start = options.call if options.call or program.entry is not None else str(min(program.lines))
     setup = Setup(
         call=start,
         arg=options.arg,
-        cpu=options.cpu,
+        cpu=cpu,
         max_cycles=options.max_cycles,
         set_reg=options.set_reg,
         set_mem=options.set_mem,

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
+import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from spulab.isa.processor import PROCESSORS, Processor
 from spulab.isa.program import Program
 from spulab.simulator.profile import Cost
 from spulab.simulator.run import Run
 from spulab.simulator.timing.step import TIMING_MODEL_VERSION
+from spulab.support import cache
 from spulab.support.errors import Location, SpuError
 from spulab.support.files import read_bytes, write_atomically
 
@@ -41,10 +45,18 @@ class Record:
         assert run.call_cycles is not None
         stalls = {cause: cycles for cause, cycles in run.stalls.items() if cycles}
         blocks = {name: cost.cycles for name, cost in _named_blocks(run).items()}
-        return Record(run.cpu.name, TIMING_MODEL_VERSION, run.call_cycles, run.instructions, stalls, blocks)
+        return Record(
+            _identity(run.cpu), TIMING_MODEL_VERSION, run.call_cycles, run.instructions, stalls, blocks
+        )
 
     def comparable(self, other: Record) -> bool:
         return (self.processor, self.timing_model) == (other.processor, other.timing_model)
+
+
+def _identity(cpu: Processor) -> str:
+    """A name alone says nothing of a processor that is not one of ours."""
+    is_ours = cpu.name in PROCESSORS and PROCESSORS[cpu.name].digest == cpu.digest
+    return cpu.name if is_ours else f"{cpu.name} ({cpu.digest[:12]})"
 
 
 def read(path: Path) -> dict[str, Record]:
@@ -63,13 +75,25 @@ def read_if_there(path: Path) -> dict[str, Record]:
     return read(path) if path.exists() else {}
 
 
+def update(path: Path, change: Callable[[dict[str, Record]], dict[str, Record]]) -> None:
+    """Reads, changes and writes the records, while any other process that would do so waits."""
+    from filelock import FileLock
+
+    # The lock is not beside the baseline, where it would be left behind among the user's files.
+    name = cache.digest(str(Path.home()), os.path.realpath(path))[:32]
+    with FileLock(Path(tempfile.gettempdir(), f"spulab-{name}.lock")):
+        old = read_if_there(path)
+        if (new := change(old)) != old:
+            write(path, new)
+
+
 def write(path: Path, records: Mapping[str, Record]) -> None:
     document = {
         "format": FORMAT,
         "version": VERSION,
         "calls": {n: _sorted(records[n]) for n in sorted(records)},
     }
-    write_atomically(path, json.dumps(document, indent=1) + "\n")
+    write_atomically(path, json.dumps(document, indent=1) + "\n", updating=True)
 
 
 def call_name(owner: str, function: str) -> str:
@@ -85,12 +109,13 @@ def describe_change(name: str, old: Record, run: Run) -> str:
     """The old and new counts, and the stall causes and blocks in which the difference lies."""
     new = Record.of(run)
     places = {block: _place(run.program, cost.address) for block, cost in _named_blocks(run).items()}
+    counts = f"{name}: call_cycles was {old.call_cycles:,} and is {new.call_cycles:,}"
+    if old.timing_model != new.timing_model:
+        return f"{counts}, but the timing model changed from version {old.timing_model} to {new.timing_model}"
+    if old.processor != new.processor:
+        return f"{counts}, but on another processor: the baseline is for {old.processor}, not {new.processor}"
     change = new.call_cycles - old.call_cycles
-    verdict = f"{abs(change):,} {'slower' if change > 0 else 'faster'}" if change else "the same"
-    lines = [f"{name}: call_cycles was {old.call_cycles:,} and is {new.call_cycles:,}: {verdict}"]
-    if not old.comparable(new):
-        models = [f"{record.processor} with timing model {record.timing_model}" for record in (old, new)]
-        lines.append(f"  The baseline is for {models[0]}, and this run for {models[1]}.")
+    lines = [f"{counts}: {abs(change):,} {'slower' if change > 0 else 'faster'}"]
     lines += [
         f"  {line}"
         for _, line in _changes({"instructions": old.instructions}, {"instructions": new.instructions})

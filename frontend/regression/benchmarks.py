@@ -13,30 +13,31 @@ from spulab.regression.baseline import Record
 def save(path: Path, measurements: Sequence[Measurement]) -> None:
     """Replaces the records of these kernels, and keeps those of others."""
     kernels = {m.built.kernel.name for m in measurements}
-    kept = {
-        n: record for n, record in baseline.read_if_there(path).items() if baseline.owner_of(n) not in kernels
-    }
-    baseline.write(path, kept | {_name(m): Record.of(m.run) for m in measurements})
+    new = {_name(m): Record.of(m.run) for m in measurements}
+    baseline.update(
+        path, lambda old: {n: r for n, r in old.items() if baseline.owner_of(n) not in kernels} | new
+    )
 
 
 def compare(
     records: Mapping[str, Record], measurements: Sequence[Measurement]
-) -> tuple[list[str], list[str]]:
-    """The regressions and the improvements. Whatever cannot be compared counts as a regression."""
-    regressions, improvements = [], []
+) -> tuple[list[str], list[str], list[str]]:
+    """The regressions, the improvements, and what was recorded for another processor or timing model."""
+    regressions, improvements, incomparable = [], [], []
     for m in measurements:
         old = records.get(_name(m))
         if old is None:
             regressions.append(f"{_name(m)}: call_cycles is {m.call_cycles:,}, and is not in the baseline")
-        elif m.call_cycles > old.call_cycles or not old.comparable(Record.of(m.run)):
+        elif not old.comparable(Record.of(m.run)):
+            incomparable.append(baseline.describe_change(_name(m), old, m.run))
+        elif m.call_cycles > old.call_cycles:
             regressions.append(baseline.describe_change(_name(m), old, m.run))
         elif m.call_cycles < old.call_cycles:
             improvements.append(baseline.describe_change(_name(m), old, m.run))
     kernels, names = {m.built.kernel.name for m in measurements}, set(map(_name, measurements))
     gone = [name for name in records if baseline.owner_of(name) in kernels and name not in names]
-    return regressions + [
-        f"{name}: in the baseline, but no longer in the kernel" for name in gone
-    ], improvements
+    regressions += [f"{name}: in the baseline, but no longer in the kernel" for name in gone]
+    return regressions, improvements, incomparable
 
 
 def _name(measurement: Measurement) -> str:

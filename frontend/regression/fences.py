@@ -62,7 +62,7 @@ class Fences:
         self.breach: Breach | None = None
         self._spu, self._buffers, self._stack = spu, buffers, stack
         surroundings = (range(span.start - GAP, span.stop + GAP) for span in buffers.values())
-        self._readable = loaded(spu.program) | mask_of(range(stack, stack + 32), *surroundings)
+        self._readable = loaded(spu.program) | own | mask_of(range(stack, stack + 32), *surroundings)
         self._writable = own | outputs | mask_of(range(stack + LINK_SLOT, stack + 32))
         if heap(spu.program):  # sbrk corrects the free stack size in every back chain.
             self._writable |= mask_of(range(stack, stack + LINK_SLOT))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from spulab.isa.instruction_set import Instruction, decode
+from spulab.isa.instruction_set import Instruction
 from spulab.simulator.run import Run
 
 _RESULT = 3
@@ -59,5 +59,5 @@ def _executed(run: Run, *, last_first: bool = False) -> Iterator[Instruction]:
     firsts = np.full(int(addresses.max(initial=0)) // 4 + 1, -1)
     firsts[addresses[::-1] // 4] = np.arange(len(addresses))[::-1]
     for index in np.sort(firsts[firsts >= 0]).tolist():
-        if instruction := decode(int(words[index]), int(addresses[index])):
+        if instruction := run.cpu.instructions.decode(int(words[index]), int(addresses[index])):
             yield instruction

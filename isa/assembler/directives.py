@@ -39,6 +39,11 @@ def _usual_section(name: str, unit: Unit, text: str) -> None:
     unit.switch_to(unit.find_section(name, subsection=unit.constant(text or "0")))
 
 
+def _subsection(unit: Unit, text: str) -> None:
+    name, group = unit.section.name, unit.section.group
+    unit.switch_to(unit.find_section(name, subsection=unit.constant(text or "0"), group=group))
+
+
 def _section(unit: Unit, text: str) -> None:
     name, *options = split_operands(text) or [""]
     if not name:
@@ -48,7 +53,11 @@ def _section(unit: Unit, text: str) -> None:
     if options and not (options[0].startswith('"') and set(flags) <= set("awxeMSGTRo?")):
         raise SpuError(f'expected the section\'s flags, such as "ax" or "aw", not {shorten(options[0])}')
     kind = options[1].strip('@%"') if len(options) > 1 else ""
-    unit.switch_to(unit.find_section(unquote(name), flags, kind, subsection))
+    group = unit.section.group if "?" in flags else ""
+    signature = options[3 if "M" in flags else 2 :]
+    if "G" in flags and signature[1:2] == ["comdat"]:
+        group = unquote(signature[0])
+    unit.switch_to(unit.find_section(unquote(name), flags, kind, subsection, group))
 
 
 def _push_section(unit: Unit, text: str) -> None:
@@ -179,7 +188,7 @@ DIRECTIVES: dict[str, Directive] = {
     ".pushsection": _push_section,
     ".popsection": _pop_section,
     ".previous": lambda unit, _: unit.switch_to(unit.previous),
-    ".subsection": lambda unit, text: _usual_section(unit.section.name, unit, text),
+    ".subsection": _subsection,
     **dict.fromkeys((".struct", ".offset"), _struct),
     **dict.fromkeys((".global", ".globl"), partial(_bind, Binding.GLOBAL)),
     ".weak": partial(_bind, Binding.WEAK),

@@ -133,6 +133,6 @@ class Assembler:
                 place = Location(name, text.count("\n", 0, meant.start()) + 1)
                 self.unit.say("warning", "this line is a comment unless the file's name ends in .S", place)
             return statements_of(numbered_rows(text, name))
-        from spulab.isa.assembler.preprocessor import preprocess
+        from spulab.isa.preprocessor.driver import preprocess
 
         return statements_of(preprocess(text, name, self.unit.include_dirs, self.options.defines))

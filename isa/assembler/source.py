@@ -84,6 +84,8 @@ def numbered_rows(text: str, name: str) -> Iterator[tuple[str, Location]]:
 def statements_of(rows: Iterable[tuple[str, Location]], call: Call | None = None) -> Iterator[Line]:
     """A comment on a row of its own comes as a statement with no text."""
     open_comment: Location | None = None
+    begun = Line("", "", Location(""))
+    """A statement that a comment over several rows has interrupted."""
     for row, location in rows:
         if len(row) > MAX_STATEMENT_LENGTH:
             raise SpuError(f"the line is longer than the limit of {MAX_STATEMENT_LENGTH >> 20} MiB", location)
@@ -92,9 +94,13 @@ def statements_of(rows: Iterable[tuple[str, Location]], call: Call | None = None
             yield Line(text.strip(), comment.strip(), location, call)
             continue
         texts, comment, open_comment = _split_row(row, location, open_comment)
-        for text in texts[:-1]:
-            yield Line(text, "", location, call)
-        yield Line(texts[-1] if texts else "", comment, location, call)
+        lines = [Line(text, "", location, call) for text in texts]
+        if begun.text:
+            lines[0] = begun._replace(text=f"{begun.text} {texts[0]}".strip())
+        begun = lines.pop() if open_comment else begun._replace(text="")
+        lines = [line for line in lines if line.text] or [Line("", "", location, call)]
+        yield from lines[:-1]
+        yield lines[-1]._replace(comment=comment)
     if open_comment:
         raise SpuError("this /* comment never ends", open_comment)
 
@@ -130,7 +136,7 @@ def _split_row(
             statements[-1].append("' '")  # so that stripping the statement does not take the space
         else:
             statements[-1].append(piece)
-    texts = [text for pieces in statements if (text := "".join(pieces).strip())]
+    texts = ["".join(pieces).strip() for pieces in statements]
     return texts, " ".join(comment.strip() for comment in comments).strip(), open_comment
 
 

@@ -39,7 +39,8 @@ class Unit:
         """The `.eqv` symbols, which are worked out anew at each use."""
         self.fixed_names: set[str] = set()
         self.declared_local: set[str] = set()
-        self.sections: dict[str, dict[int, Section]] = {}
+        self.sections: dict[tuple[str, str], dict[int, Section]] = {}
+        """By name and group, and then by subsection."""
         self.section = self.previous = self.find_section(".text")
         self.section_stack: list[tuple[Section, Section]] = []
         self.struct_offset: int | None = None
@@ -174,9 +175,9 @@ class Unit:
     # Sections
 
     def find_section(
-        self, name: str, flags: str | None = None, kind: str = "", subsection: int = 0
+        self, name: str, flags: str | None = None, kind: str = "", subsection: int = 0, group: str = ""
     ) -> Section:
-        pieces = self.sections.setdefault(name, {})
+        pieces = self.sections.setdefault((name, group), {})
         if subsection not in pieces:
             if first := next(iter(pieces.values()), None):
                 piece = Section(name, first.loaded, first.executable, first.writable, first.zero_filled)
@@ -185,6 +186,7 @@ class Unit:
                 flags = _USUAL_FLAGS.get(family, "") + (flags or "")
                 zero_filled = kind == "nobits" or (not kind and family in _ZERO_FILLED)
                 piece = Section(name, "a" in flags, "x" in flags, "w" in flags, zero_filled)
+            piece.group = group
             pieces[subsection] = piece
         return pieces[subsection]
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 from spulab.isa.linking.image import make_program
@@ -17,10 +19,10 @@ from spulab.isa.linking.objects import (
     Section,
     Symbol,
     Value,
-    align_up,
 )
-from spulab.isa.linking.sections import COMMON, Layout, lay_out
-from spulab.isa.program import LOCAL_STORE_SIZE, Program, Segment, SourceLine, SymbolEntry, too_large
+from spulab.isa.linking.resolution import Resolution
+from spulab.isa.linking.sections import Layout, lay_out
+from spulab.isa.program import LOCAL_STORE_SIZE, Program, Segment, SourceLine, SymbolEntry
 from spulab.support.errors import Location, SpuError, did_you_mean, shorten
 
 ENTRY_SYMBOL = "_start"
@@ -31,24 +33,42 @@ _UNIX_NAMES = {"end": "_end", "etext": "_etext", "edata": "_edata"}
 
 
 def link(
-    objects: Sequence[ObjectFile],
-    libraries: Sequence[Library] = (),
+    inputs: Sequence[ObjectFile | Library],
+    standard: Sequence[Library] = (),
     *,
     first: Sequence[ObjectFile] = (),
     last: Sequence[ObjectFile] = (),
     allow_undefined: bool = False,
 ) -> Program:
-    """The order is `first`, `objects`, the members of the libraries that are needed, and `last`."""
-    symbols = _Globals()
-    files = [*first, *objects, *symbols.gather([*first, *objects, *last], libraries), *last]
-    files.append(symbols.allocate_commons())
+    """The order is `first`, `inputs`, what is needed of the `standard` libraries, and `last`.
+
+    A library supplies what the files before it need. Unlike GNU ld, we look in it again for what is still
+    undefined at the end.
+    """
+    resolution = Resolution()
+    for item in (*first, *inputs):
+        if isinstance(item, ObjectFile):
+            resolution.add(item)
+        else:
+            resolution.search([item])
+    libraries = [*standard, *(item for item in inputs if not isinstance(item, ObjectFile))]
+    resolution.search(libraries)
+    for file in last:
+        resolution.add(file)
+    resolution.search(libraries)
+    resolution.allocate_commons()
+    files = resolution.files
     try:
         layout = lay_out(files)
     except SpuError as error:
-        raise SpuError(error.cause, Location(objects[0].name)) from None
+        raise SpuError(error.cause, Location(files[len(first)].name)) from None
+    for dropped, kept in resolution.stand_ins.items():
+        if kept in layout.addresses:
+            layout.addresses[dropped] = layout.addresses[kept]
     if libraries:
         layout.provided |= {name: layout.provided[usual] for name, usual in _UNIX_NAMES.items()}
-    evaluator = _Evaluator(files, symbols.defined, layout, allow_undefined)
+    evaluator = _Evaluator(files, resolution.defined, layout, allow_undefined)
+
     segments = []
     lines: dict[int, SourceLine] = {}
     for output in layout.outputs:
@@ -64,90 +84,26 @@ def link(
     starts = sorted(
         (entry for entry in table if entry.name == ENTRY_SYMBOL), key=lambda entry: not entry.binding
     )
-    all_lines = _with_debug_lines(lines, files, evaluator.patched)
-    return make_program(segments, table, starts[0].value if starts else None, all_lines, evaluator.undefined)
+    program = make_program(segments, table, starts[0].value if starts else None, lines, evaluator.undefined)
+    return _with_debug_information(program, files, evaluator)
 
 
-def _with_debug_lines(
-    lines: dict[int, SourceLine], files: Sequence[ObjectFile], patched: Callable[[Section, int], bytearray]
-) -> Mapping[int, SourceLine]:
-    tables = []
+def _with_debug_information(program: Program, files: Sequence[ObjectFile], evaluator: _Evaluator) -> Program:
+    units = []
     for file in files:
-        for section in file.sections:
-            if section.name == ".debug_line" and section.data:
-                try:
-                    tables.append(bytes(patched(section, 0)))
-                except SpuError:
-                    continue  # lines are a convenience, and no reason to refuse a program
-    if not tables:
-        return lines
+        sections = [section for section in file.sections if section.name.startswith(".debug_")]
+        evaluator.place_at_zero(sections)
+        # Lines are a convenience, and no reason to refuse a program.
+        with contextlib.suppress(SpuError):
+            if found := {s.name: bytes(evaluator.patched(s, 0)) for s in sections if s.data}:
+                units.append(found)
+    if not units:
+        return program
+    from spulab.isa.linking.elf.debug_info import Prototypes
     from spulab.isa.linking.elf.debug_lines import DebugLines
 
-    return ChainMap(lines, cast(Any, DebugLines(tables)))
-
-
-class _Globals:
-    def __init__(self) -> None:
-        self.defined: dict[str, Symbol] = {}
-        self._homes: dict[str, str] = {}
-        self._wanted: list[str] = []
-        self._bytes = 0
-
-    def gather(self, files: Sequence[ObjectFile], libraries: Sequence[Library]) -> list[ObjectFile]:
-        """Takes in the files' symbols, and gives the members of libraries that they need."""
-        for file in files:
-            self._add(file)
-        members = []
-        for name in self._wanted:  # which grows as members come in
-            if name not in self.defined:
-                member = next(filter(None, (library.member_defining(name) for library in libraries)), None)
-                if member:
-                    members.append(member)
-                    self._add(member)
-        return members
-
-    def _add(self, file: ObjectFile) -> None:
-        self._bytes += sum(len(section.data) for section in file.sections if section.loaded)
-        if self._bytes > 16 * LOCAL_STORE_SIZE:
-            raise SpuError(too_large().cause, Location(file.name))
-        for symbol in file.symbols:
-            if symbol.value is None and not symbol.common_alignment:
-                if symbol.binding is not Binding.WEAK:
-                    self._wanted.append(symbol.name)
-            elif symbol.binding is not Binding.LOCAL:
-                self._define(symbol, file.name)
-
-    def _define(self, symbol: Symbol, home: str) -> None:
-        rival = self.defined.get(symbol.name)
-        if rival is None or _strength(symbol) > _strength(rival):
-            self.defined[symbol.name], self._homes[symbol.name] = symbol, home
-        elif symbol.common_alignment and rival.common_alignment:
-            rival.size = max(_known(rival.size), _known(symbol.size))
-            rival.common_alignment = max(rival.common_alignment, symbol.common_alignment)
-        elif _strength(symbol) == 2:
-            cause = f"'{shorten(symbol.name)}' is already defined in {self._homes[symbol.name]}"
-            raise symbol.origin.error(cause) if symbol.origin else SpuError(cause, Location(home))
-
-    def allocate_commons(self) -> ObjectFile:
-        section = Section(COMMON, writable=True, zero_filled=True)
-        size = 0
-        for symbol in self.defined.values():
-            if symbol.common_alignment:
-                section.alignment = max(section.alignment, symbol.common_alignment)
-                symbol.value = Offset(section, align_up(size, symbol.common_alignment))
-                size = symbol.value.addend + _known(symbol.size)
-                if size > LOCAL_STORE_SIZE:
-                    raise SpuError(too_large().cause, Location(self._homes[symbol.name]))
-        section.data = bytearray(size)
-        return ObjectFile(COMMON, [section], [])
-
-
-def _strength(symbol: Symbol) -> int:
-    return 1 if symbol.common_alignment else 0 if symbol.binding is Binding.WEAK else 2
-
-
-def _known(size: Value) -> int:
-    return max(size, 0) if isinstance(size, int) else 0
+    lines = ChainMap(dict(program.lines), cast(Any, DebugLines(units)))
+    return replace(program, lines=lines, _prototypes=Prototypes(units))
 
 
 class _Evaluator:
@@ -169,6 +125,10 @@ class _Evaluator:
         """What rests on a stand-in for an undefined symbol."""
         self._provided_in_use: dict[str, int] = {}
         self._explain = True
+
+    def place_at_zero(self, sections: Sequence[Section]) -> None:
+        """For sections that refer to each other by offsets."""
+        self._values |= {section: 0 for section in sections if not section.loaded}
 
     def patched(self, section: Section, address: int) -> bytearray:
         data = bytearray(section.data)

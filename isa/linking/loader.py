@@ -21,12 +21,12 @@ from spulab.isa.linking.objects import Binding, ObjectFile, Symbol
 from spulab.isa.processor import ProcessorLike, processor
 from spulab.isa.program import Program
 from spulab.support.errors import Location, SpuError
-from spulab.support.files import read_bytes
+from spulab.support.files import note_inputs, read_bytes
 from spulab.support.toolchain import HOW_TO_GET, Toolchain, find_toolchain, require_toolchain
 
 C_SUFFIXES = (".c", ".i", ".cc", ".cpp", ".cxx")
-DEFAULT_CFLAGS = ("-O2", "-g1")
-"""`-g1` gives the instructions their source lines, and does not change them."""
+DEFAULT_CFLAGS = ("-O2", "-g")
+"""`-g` gives the instructions their source lines and the functions their prototypes, and changes no code."""
 
 _FLAGS_FOR_GNU_LD = ("-Wl,", "-Xlinker", "-T")
 _COMPILERS_MARK = re.compile(rb'\.ident\s+"GCC')
@@ -62,8 +62,7 @@ def _load(names: list[str], options: SourceOptions, flags: list[str], allow_unde
         toolchain = require_toolchain("linking with GNU ld's options")
         symbols = [f"-Wa,--defsym,{name}={value}" for name, value in options.defsyms.items()]
         return read_executable(compile_c(toolchain, names, options, [*flags, *symbols, "-lm"]), names[0])
-    objects: list[ObjectFile] = []
-    libraries: list[Archive] = []
+    inputs: list[ObjectFile | Archive] = []
     compiled = False
     for name in names:
         data = read_bytes(name)
@@ -75,19 +74,20 @@ def _load(names: list[str], options: SourceOptions, flags: list[str], allow_unde
             )
         compiled |= is_elf(data) or bool(_COMPILERS_MARK.search(data))
         if data.startswith(ARCHIVE_MAGIC):
-            libraries.append(Archive(data, name))
+            inputs.append(Archive(data, name))
         elif is_elf(data):
-            objects.append(read_object(data, name))
+            inputs.append(read_object(data, name))
         else:
-            objects.append(Assembler(name, options).run(decode_source(data, name)))
+            inputs.append(Assembler(name, options).run(decode_source(data, name)))
+    objects = [item for item in inputs if isinstance(item, ObjectFile)]
     if not objects:
         raise SpuError(
             "an archive only supplies what other files need, and there are none", Location(names[0])
         )
-    objects.append(_wanted_constants(objects, options.defsyms))
+    inputs.insert(1, _wanted_constants(objects, options.defsyms))
     if allow_undefined:
-        return link(objects, libraries, allow_undefined=True)
-    return _link_with_runtime(objects, libraries, flags, compiled)
+        return link(inputs, allow_undefined=True)
+    return _link_with_runtime(inputs, flags, compiled)
 
 
 def _wanted_constants(objects: list[ObjectFile], defsyms: Mapping[str, int]) -> ObjectFile:
@@ -118,17 +118,25 @@ def compile_c(
     ]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "output")
-        sys.stderr.write(toolchain.communicate("gcc", *arguments, "-o", output)[1])
+        rules = Path(folder, "dependencies")
+        said = toolchain.communicate("gcc", *arguments, "-o", output, dependencies=rules)[1]
+        sys.stderr.write(said)
+        if rules.exists():
+            note_inputs(_prerequisites(os.fsdecode(rules.read_bytes())))
         if not output.exists():
             raise SpuError("with these flags spu-gcc writes no code", Location(names[0]))
-        return read_bytes(output)
+        return output.read_bytes()
 
 
-def _link_with_runtime(
-    objects: list[ObjectFile], libraries: list[Archive], flags: list[str], compiled: bool
-) -> Program:
+def _prerequisites(rules: str) -> list[str]:
+    """The files that GCC's rules for make name."""
+    words = re.findall(r"(?:\\[ #]|\S)+", rules.replace("\\\n", " "))
+    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words if not word.endswith(":")]
+
+
+def _link_with_runtime(inputs: list[ObjectFile | Archive], flags: list[str], compiled: bool) -> Program:
     """Hand-written assembly that needs nothing from outside is the same with or without a toolchain."""
-    symbols = [symbol for file in objects for symbol in file.symbols]
+    symbols = [symbol for item in inputs if isinstance(item, ObjectFile) for symbol in item.symbols]
     defined = {s.name for s in symbols if s.value is not None or s.common_alignment}
     has_main = any(
         s.name == "main" and s.value is not None and s.binding is not Binding.LOCAL for s in symbols
@@ -139,7 +147,7 @@ def _link_with_runtime(
     toolchain = find_toolchain() if wants_runtime else None
     if toolchain is None:
         try:
-            return link(objects, libraries)
+            return link(inputs)
         except SpuError as error:
             if wants_runtime and error.cause.startswith("undefined symbol"):
                 note = f"If it is the C library's, that comes with spu-gcc. {HOW_TO_GET}"
@@ -151,4 +159,4 @@ def _link_with_runtime(
         for group in (recipe.first, recipe.last)
     )
     standard = [Archive(read_bytes(path), path.name) for path in recipe.libraries]
-    return link(objects, [*libraries, *standard], first=first, last=last)
+    return link(inputs, standard, first=first, last=last)

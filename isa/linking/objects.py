@@ -45,6 +45,8 @@ class Section:
     fixups: list[Fixup] = field(default_factory=list)
     lines: dict[int, SourceLine] = field(default_factory=dict)
     """By offset."""
+    group: str = ""
+    """The signature of its COMDAT group. Of the files that have one such group, the first supplies it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -96,8 +98,11 @@ class ObjectFile(NamedTuple):
 
 
 class Library(Protocol):
-    def member_defining(self, symbol: str) -> ObjectFile | None:
-        """Gives each member at most once."""
+    @property
+    def index(self) -> Sequence[tuple[str, int]]:
+        """Each name that a member defines, with that member's number."""
+
+    def member(self, number: int) -> ObjectFile: ...
 
 
 def align_up(value: int, alignment: int) -> int:

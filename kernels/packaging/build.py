@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 
 from spulab.isa.assembler import assemble
 from spulab.isa.contract import Contract
-from spulab.isa.processor import Processor, processor
+from spulab.isa.processor import Processor, ProcessorLike, processor
 from spulab.isa.program import Program
 from spulab.kernels.builder import Function, finish
 from spulab.kernels.kernel import C_NAME, Kernel, prototype
 from spulab.kernels.packaging.cache import scheduled_routine
-from spulab.kernels.packaging.catalogue import find_kernel, running_users_code
+from spulab.kernels.packaging.catalogue import find_kernel
 from spulab.kernels.packaging.rendering import render
 from spulab.scheduler.generated.routine import Call, Routine, ScheduledRoutine
 from spulab.scheduler.generated.usage import walk
@@ -61,7 +61,7 @@ class Build:
 
     @functools.cached_property
     def program(self) -> Program:
-        program = assemble(self.assembly(), name=f"{self.kernel.name}.s")
+        program = assemble(self.assembly(), name=f"{self.kernel.name}.s", cpu=self.cpu)
         if program.end > FREE_FROM:
             raise SpuError(
                 f"'{self.kernel.name}' takes {program.end} bytes, and must end below {FREE_FROM:#x}"
@@ -75,7 +75,7 @@ class Build:
 
 
 def build(
-    kernel: Kernel | str | os.PathLike[str], *, scheduled: bool = True, cpu: Processor | str = "cbe"
+    kernel: Kernel | str | os.PathLike[str], *, scheduled: bool = True, cpu: ProcessorLike = "cbe"
 ) -> Build:
     """Generates and schedules a kernel, given as itself, by its name or by its Python file.
 
@@ -86,8 +86,7 @@ def build(
     if not isinstance(kernel, Kernel):
         raise SpuError(f"expected a Kernel, its name or its Python file, not {type(kernel).__name__}")
     cpu = processor(cpu)
-    with running_users_code():
-        functions = kernel.generate()
+    functions = kernel.generate()
     if not isinstance(functions, Sequence) or not all(isinstance(f, Function) for f in functions):
         raise SpuError(f"the generator of '{kernel.name}' must give a list of spulab.kernels.Function")
     routines = [finish(function) for function in functions]

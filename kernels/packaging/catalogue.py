@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import importlib
-import sys
-import traceback
-import types
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from spulab.kernels.kernel import Kernel
 from spulab.support.errors import Location, SpuError, did_you_mean
-from spulab.support.files import read_bytes
+from spulab.support.users_code import UsersFile
 
 
 class Entry(NamedTuple):
@@ -81,43 +78,10 @@ def find_kernel(name: str) -> Kernel:
     )
 
 
-_users_files: dict[str, str] = {}
-"""The generator files that were run, each with its folder."""
-
-
-@contextmanager
-def running_users_code() -> Iterator[None]:
-    """Lets a generator file import its neighbours, and reports what goes wrong in it at its own line."""
-    folders = [folder for folder in dict.fromkeys(reversed(_users_files.values())) if folder not in sys.path]
-    sys.path += folders
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in _users_files]
-        if not frames or (isinstance(error, SpuError) and error.location):
-            raise
-        place = Location(frames[-1].filename, frames[-1].lineno or 0)
-        if isinstance(error, SpuError):
-            raise SpuError(error.cause, place, error.notes) from error
-        raise SpuError(f"{type(error).__name__}: {error}", place) from error
-    finally:
-        sys.path[:] = [folder for folder in sys.path if folder not in folders]
-
-
 def _run_file(path: str) -> Kernel:
-    try:
-        code = compile(read_bytes(path), path, "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
-        place = Location(path, getattr(error, "lineno", None) or 0)
-        raise SpuError(str(getattr(error, "msg", error)), place) from None
-    _users_files[path] = str(Path(path).resolve().parent)
-    # Dataclasses look their module up by name.
-    module = types.ModuleType(f"spulab_generator_{len(sys.modules)}")
-    module.__file__ = path
-    sys.modules[module.__name__] = module
-    with running_users_code():
-        exec(code, module.__dict__)
-    kernel = getattr(module, "KERNEL", None)
+    file = UsersFile(path)
+    kernel = getattr(file.module, "KERNEL", None)
     if not isinstance(kernel, Kernel):
         raise SpuError("the file must set KERNEL to a spulab.kernels.Kernel", Location(path))
-    return kernel
+    exports = [replace(export, check=file.bound(export.check)) for export in kernel.exports]
+    return replace(kernel, generate=file.bound(kernel.generate), exports=exports)

@@ -11,7 +11,6 @@ from spulab.isa.contract import Pointer
 from spulab.isa.program import LOCAL_STORE_SIZE
 from spulab.kernels.kernel import Export
 from spulab.kernels.packaging.build import FREE_FROM, Build
-from spulab.kernels.packaging.catalogue import running_users_code
 from spulab.simulator.run import Run
 from spulab.simulator.spu import Spu
 from spulab.support.errors import SpuError, did_you_mean
@@ -65,8 +64,7 @@ class Harness:
     def check(self, export: Export, *, seed: int = 0) -> tuple[bool, Invocation]:
         """Whether the function passes its own check, and the call that stands for it."""
         self.latest.pop(export.name, None)
-        with running_users_code():
-            right = export.check(self, Random(f"{export.name} {seed}"))
+        right = export.check(self, Random(f"{export.name} {seed}"))
         if export.name not in self.latest:
             raise SpuError(f"the check of {export.name} never calls it")
         if right not in (True, False):

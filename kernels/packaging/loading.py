@@ -28,11 +28,11 @@ def load_with_kernels(names: Sequence[str], **options: Any) -> Program:
     from spulab.kernels.packaging.header import header
 
     if len(names) == 1:
-        return build(names[0]).program
+        return build(names[0], cpu=options.get("cpu", "cbe")).program
     with tempfile.TemporaryDirectory() as folder:
         paths = {}
         for name in kernels:
-            built = build(name)
+            built = build(name, cpu=options.get("cpu", "cbe"))
             paths[name] = path = Path(folder, f"{built.kernel.name}.s")
             write_all_atomically({path: built.assembly(), path.with_suffix(".h"): header(built, "")})
         options["include_dirs"] = [*options.get("include_dirs", ()), folder]

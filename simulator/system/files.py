@@ -11,14 +11,18 @@ import io
 import os
 import stat
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
+from spulab.simulator.system.journal import Journal
 from spulab.support.errors import Location, SpuError
 
 # Without the first, opening a named pipe would wait for its other end. Only Windows has the second.
 _ALWAYS: int = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+_Answer = TypeVar("_Answer")
 
 MAX_OPEN_FILES = 256
 MAX_TEMPORARY_BYTES = 64 << 20
@@ -124,10 +128,16 @@ class Files:
         self.console = console
         self.folder = None if folder is None else Path(os.path.realpath(folder))
         self.tables = FileTables()
+        self.journal: Journal | None = None
+        self.used_folder = False
+        """Whether a name has been looked up, or a file's status asked for, since this was last cleared."""
+
+    def _once(self, request: object, action: Callable[[], _Answer]) -> _Answer:
+        return action() if self.journal is None else self.journal.once(request, action)
 
     def resolve(self, name: bytes, *, follow: bool = True) -> Path:
         """Where a name leads. With `follow` off it names an entry itself, so it cannot be the folder."""
-        text = os.fsdecode(name)
+        text, self.used_folder = os.fsdecode(name), True
         if self.folder is None:
             raise Refused(errno.EACCES, f"the program was refused {text!r}: it was given no host folder")
         if not text:
@@ -169,28 +179,31 @@ class Files:
     def read(self, file: OpenFile, size: int) -> bytes:
         if not file.readable:
             raise failure(errno.EBADF)
-        if isinstance(file.content, int):
-            return self.console.read(size)
-        if isinstance(file.content, Storage):
-            data = os.read(file.content.at(file.position), size)
+        content = file.content
+        if isinstance(content, int):
+            return self._once(("read", content, size), lambda: self.console.read(size))
+        if isinstance(content, Storage):
+            data = self._once(("read", file.position, size), lambda: os.read(content.at(file.position), size))
         else:
-            data = bytes(file.content[file.position : file.position + size])
+            data = bytes(content[file.position : file.position + size])
         file.position += len(data)
         return data
 
     def write(self, file: OpenFile, data: bytes) -> int:
         if not file.writable:
             raise failure(errno.EBADF)
-        if isinstance(file.content, int):
-            self.console.write(file.content, data)
+        content = file.content
+        if isinstance(content, int):
+            self._once(("write", content, data), lambda: self.console.write(content, data))
             return len(data)
         if file.append:
             file.position = self.size(file)
-        if isinstance(file.content, Storage):
-            data = data[: os.write(file.content.at(file.position), data)]
+        if isinstance(content, Storage):
+            request = "write", file.position, data
+            data = data[: self._once(request, lambda: os.write(content.at(file.position), data))]
         else:
-            self.resize(file, max(len(file.content), file.position + len(data)))
-            file.content[file.position : file.position + len(data)] = data
+            self.resize(file, max(len(content), file.position + len(data)))
+            content[file.position : file.position + len(data)] = data
         file.position += len(data)
         return len(data)
 
@@ -204,21 +217,19 @@ class Files:
     def size(self, file: OpenFile) -> int:
         if isinstance(file.content, int):
             raise failure(errno.ESPIPE)
-        return (
-            os.fstat(file.content.descriptor).st_size
-            if isinstance(file.content, Storage)
-            else len(file.content)
-        )
+        if isinstance(content := file.content, Storage):
+            return self._once("size", lambda: os.fstat(content.descriptor).st_size)
+        return len(content)
 
     def resize(self, file: OpenFile, size: int) -> None:
         if isinstance(file.content, int) or size < 0:
             raise failure(errno.EINVAL)
-        if isinstance(file.content, Storage):
-            os.ftruncate(file.content.descriptor, size)
+        if isinstance(content := file.content, Storage):
+            self._once(("resize", size), lambda: os.ftruncate(content.descriptor, size))
         elif size > MAX_TEMPORARY_BYTES:
             raise failure(errno.EFBIG)
         else:
-            file.content[size:] = bytes(max(0, size - len(file.content)))
+            content[size:] = bytes(max(0, size - len(content)))
 
     def snapshot(self) -> Any:
         return self.console.snapshot(), copy.deepcopy(self.tables)

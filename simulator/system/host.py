@@ -79,19 +79,20 @@ class Host:
     def mem_write(self, address: int, data: bytes) -> None:
         self._memory.write(address, memoryview(data).tobytes())
 
+    def _queues(self) -> Any:
+        words = self.mailbox, self.interrupt_mailbox, self._inbound, self._signals
+        return *map(tuple, words), self._arrivals
+
+    def _restore_queues(self, queues: Any) -> None:
+        self.mailbox[:], self.interrupt_mailbox[:], inbound, self._signals[:], self._arrivals = queues
+        self._inbound = deque(inbound)
+
     def _snapshot(self) -> Any:
-        queues = (
-            tuple(self.mailbox),
-            tuple(self.interrupt_mailbox),
-            tuple(self._inbound),
-            tuple(self._signals),
-        )
-        return queues, self._arrivals, self._memory.snapshot(), self._files.snapshot()
+        return self._queues(), self._memory.snapshot(), self._files.snapshot()
 
     def _restore(self, snapshot: Any) -> None:
-        queues, self._arrivals, memory, files = snapshot
-        self.mailbox[:], self.interrupt_mailbox[:], inbound, self._signals[:] = queues
-        self._inbound = deque(inbound)
+        queues, memory, files = snapshot
+        self._restore_queues(queues)
         self._memory.restore(memory)
         self._files.restore(files)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from typing import Any
 
 from spulab.support.errors import SpuError
@@ -58,6 +59,9 @@ class MainMemory:
     def reservation_broken(self) -> bool:
         # The owner of a buffer, or another machine that shares it, can change it without calling `write`.
         return self._reservation is not None and self._reservation[1] != self.read(self._reservation[0], LINE)
+
+    def digest(self) -> list[bytes]:
+        return [hashlib.blake2b(view).digest() for view in self._regions.values()]
 
     def snapshot(self) -> Any:
         return {start: bytes(view) for start, view in self._regions.items()}, self._reservation

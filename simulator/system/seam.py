@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -17,6 +18,7 @@ class Topic(enum.StrEnum):
 
     DMA_RACE = "dma-race"
     STORED_CODE = "stored-code"
+    OVERRUN = "overrun"
     HOST = "host"
 
 
@@ -32,6 +34,9 @@ class Machine(Protocol):
 
     def write(self, address: int, data: bytes) -> None:
         """Writes the local store, wrapping at its end, and forgets the code that was there."""
+
+    def logging_writes(self) -> AbstractContextManager[list[tuple[int, bytes]]]:
+        """Gathers the address and the data of each call of `write` within it."""
 
     def warn(self, message: str, topic: Topic = Topic.HOST) -> None:
         """Adds a warning about the current instruction to the run."""

@@ -148,6 +148,7 @@ class Traversal:
         self._stalls = [stretch.stalls for stretch in stretches]
         self.hazards = [hazard for stretch in stretches for hazard in stretch.hazards]
         self.cycles = int(self.waits[:, Wait.DELAY].sum())
+        self.first_delay = int(self.waits[0, Wait.DELAY])
         self.target_slots = [slot for stretch in stretches for slot in stretch.target_slots]
         """Where each hint through a register puts its target. The same for every way out."""
         self.hint = stretches[-1].hint

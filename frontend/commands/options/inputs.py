@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spulab.support.errors import Location, SpuError, shorten
+from spulab.support.errors import SpuError, shorten
+from spulab.support.files import check_outputs, note_inputs
 
 if TYPE_CHECKING:
     from spulab.isa.assembler.driver import SourceOptions
+    from spulab.isa.processor import ProcessorLike
     from spulab.isa.program import Program
 
 _PANEL = "Reading source"
@@ -51,6 +53,7 @@ def load_program(
     defsym: Sequence[str] | None = None,
     cflags: str | None = None,
     *,
+    cpu: ProcessorLike = "cbe",
     allow_undefined: bool = False,
 ) -> Program:
     from spulab.kernels.packaging.loading import load_with_kernels
@@ -62,13 +65,15 @@ def load_program(
         defines=options.defines,
         defsyms=options.defsyms,
         cflags=cflags or "",
+        cpu=cpu,
         allow_undefined=allow_undefined,
     )
 
 
-def refuse_to_overwrite(output: str | os.PathLike[str], files: Sequence[str]) -> None:
-    if os.path.isfile(output) and any(os.path.isfile(f) and os.path.samefile(f, output) for f in files):
-        raise SpuError("the output would replace one of the input files", Location(os.fspath(output)))
+def refuse_to_overwrite(outputs: Sequence[str | os.PathLike[str] | None], files: Sequence[str]) -> None:
+    """Before any long work. A file that is read later is caught when the output is written."""
+    note_inputs(name for name in files if os.path.isfile(name))
+    check_outputs(outputs)
 
 
 def source_options(

@@ -14,6 +14,7 @@ import typer
 from spulab.support.errors import SpuError, shorten
 
 if TYPE_CHECKING:
+    from spulab.isa.processor import ProcessorLike
     from spulab.isa.program import Program
     from spulab.simulator.run import Run
     from spulab.simulator.spu import Spu
@@ -34,7 +35,14 @@ ArgOption = Annotated[
         help=f"The next argument: 7, i64:7, 1.5, f64:1.5, a vector 1,2,3,4, a symbol, or a buffer: {_DATA}.",
     ),
 ]
-CpuOption = Annotated[str, typer.Option("--cpu", metavar="cbe|powerxcell8i", help="The processor to model.")]
+CpuOption = Annotated[
+    str,
+    typer.Option(
+        "--cpu",
+        metavar="NAME|FILE",
+        help="The processor to model: cbe, powerxcell8i, or a .toml or .py file.",
+    ),
+]
 EngineOption = Annotated[
     str,
     typer.Option(
@@ -115,7 +123,7 @@ class Setup:
 
     call: str | None = None
     arg: Sequence[str] | None = None
-    cpu: str = "cbe"
+    cpu: ProcessorLike = "cbe"
     engine: str = "auto"
     max_cycles: str | None = None
     set_reg: Sequence[str] | None = None
@@ -133,25 +141,34 @@ class Setup:
         with blame("--max-cycles", self.max_cycles or ""):
             limit = None if self.max_cycles is None else values.count(self.max_cycles)
         spu = Spu(program, cpu=self.cpu, engine=self.engine, host=self._host(stdout), max_cycles=limit)
+        written: dict[range, str] = {}
         for text in self.set_mem or ():
             with blame("--set-mem", text):
                 where, content = _assignment(text, "ADDRESS=DATA")
-                spu.mem_write(values.address(where, program), values.data(content))
+                start, data = values.address(where, program), values.data(content)
+                for span, other in written.items():
+                    if max(start, span.start) < min(start + len(data), span.stop):
+                        raise SpuError(f"it overlaps --set-mem {shorten(other)}")
+                spu.mem_write(start, data)
+                written[range(start, start + len(data))] = text
         return spu
 
     def start(self, spu: Spu, *, trace: bool = False) -> Run:
         """Calls the function, or runs from the entry point, until the program hands back."""
         from spulab.commands.options import values
+        from spulab.isa.program import prototype_at
 
-        program, arguments = spu.program, []
-        for text in self.arg or ():
-            with blame("--arg", text):
-                arguments.append(values.argument(text, program))
-        # Pausing before the first instruction lets --set-reg override what a call sets up.
-        steps = 0 if self.set_reg else None
+        program, arguments, function = spu.program, [], None
         if self.call is not None:
             with blame("--call", self.call):
                 function = values.address(self.call, program)
+        is_typed = function is not None and prototype_at(program, function) is not None
+        for text in self.arg or ():
+            with blame("--arg", text):
+                arguments.append(values.argument(text, program, is_typed=is_typed))
+        # Pausing before the first instruction lets --set-reg override what a call sets up.
+        steps = 0 if self.set_reg or self.set_mem else None
+        if function is not None:
             run = spu.call(function, *arguments, trace=trace, steps=steps)
         elif program.entry is None:
             names = ", ".join(list(program.functions)[:12])
@@ -161,13 +178,23 @@ class Setup:
             )
         else:
             run = spu.run(*arguments, trace=trace, steps=steps)
-        if not self.set_reg:
+        if steps is None:
             return run
-        for text in self.set_reg:
+        given = dict.fromkeys(range(3, 3 + len(arguments)), "--arg")
+        for text in self.set_reg or ():
             with blame("--set-reg", text):
                 name, value = _assignment(text, "N=VALUE")
-                spu.regs[values.register(name)] = values.quadword(value, program)
-        return spu.resume()
+                if (number := values.register(name)) in given:
+                    raise SpuError(f"{given[number]} has set ${number} already")
+                spu.regs[number], given[number] = values.quadword(value, program), "another --set-reg"
+        top = int(spu.regs[1, 0])
+        run = spu.resume()
+        for span in spu._written:
+            if max(span.start, top - run.stack_peak) < min(span.stop, top):
+                print(
+                    f"warning: the stack grew over what --set-mem wrote at {span.start:#x}", file=sys.stderr
+                )
+        return run
 
     def _host(self, stdout: BinaryIO | None) -> Host:
         from spulab.commands.options import values
@@ -190,20 +217,6 @@ class Setup:
             with blame("--signal", text):
                 host.signal(*map(values.integer, _assignment(text, "1=BITS or 2=BITS")))
         return host
-
-
-@contextlib.contextmanager
-def noting_stack_overflow(spu: Spu) -> Iterator[None]:
-    """Nothing guards the SPU's stack, so an overflow shows only later, as some other fault."""
-    try:
-        yield
-    except SpuError as error:
-        # The ABI keeps the free bytes of the stack in the second word of $1.
-        pointer, free = spu.regs[1, :2].view("i4").tolist()
-        if free < 0 and free < pointer < spu.program.end:
-            note = "note: the stack has grown into the program, which is the likely cause"
-            raise SpuError(error.cause, error.location, (note, *error.notes)) from None
-        raise
 
 
 def require_proper_end(run: Run) -> None:

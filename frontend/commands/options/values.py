@@ -6,26 +6,34 @@ import math
 import re
 import struct
 from collections.abc import Callable
+from fractions import Fraction
 
 import numpy as np
 
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
-from spulab.simulator.arguments import Argument, Arguments
+from spulab.simulator.arguments import Argument, Arguments, Words
 from spulab.simulator.system.memory import MAX_ZEROED_BYTES
 from spulab.support.errors import SpuError, did_you_mean, shorten
 from spulab.support.files import read_bytes
 
 _INTEGER = re.compile(r"([-+]?)(?:0x([0-9a-f]+)|0b([01]+)|([0-9]+))", re.IGNORECASE)
 _REAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_WHOLE_POWER = re.compile(r"[-+]?[0-9]{1,20}e\+?[0-9]{1,2}", re.IGNORECASE)
 _SIZE_UNITS = {"K": 10, "M": 20, "G": 30}
 _LONGEST_NUMBER = 200
 
 
 def integer(text: str) -> int:
     number = _INTEGER.fullmatch(text.strip().replace("_", "")) if len(text) <= _LONGEST_NUMBER else None
+    if not number and _WHOLE_POWER.fullmatch(text.strip()):
+        return int(Fraction(text))
     if not number:
         raise SpuError(f"'{shorten(text)}' is not an integer")
     sign, hexadecimal, binary, decimal = number.groups()
+    if decimal and decimal[0] == "0" and int(decimal) > 7:
+        raise SpuError(
+            f"the assembler would read {shorten(text)} as octal; write it without the leading zero"
+        )
     return int(sign + (hexadecimal or binary or decimal), 16 if hexadecimal else 2 if binary else 10)
 
 
@@ -85,7 +93,8 @@ def main_memory(text: str) -> bytearray:
     return data(text if ":" in text else f"zeros:{text}", MAX_ZEROED_BYTES)
 
 
-def argument(text: str, program: Program) -> Argument:
+def argument(text: str, program: Program, *, is_typed: bool = False) -> Argument:
+    """`is_typed` says that a prototype will tell an integer from a float."""
     kind, colon, content = text.partition(":")
     if kind in DATA_KINDS and colon:
         return data(text)
@@ -93,9 +102,14 @@ def argument(text: str, program: Program) -> Argument:
         return _SCALARS[kind](content)
     if colon:
         raise SpuError(f"'{kind}' is no kind of value; the kinds are {', '.join([*_SCALARS, *DATA_KINDS])}")
-    if "," in text:
-        return tuple(_number(lane) for lane in text.split(","))
-    return _number(text) if re.match(r"[-+]?\.?\d", text) else address(text, program)
+    if "," not in text and not re.match(r"[-+]?\.?\d", text):
+        return address(text, program)
+    lanes = text.split(",")
+    if not is_typed and "." not in text and any(_WHOLE_POWER.fullmatch(lane.strip()) for lane in lanes):
+        raise SpuError(
+            "this could be an integer or a float; write the integer out, or the float with a point"
+        )
+    return tuple(map(_number, lanes)) if "," in text else _number(text)
 
 
 def quadword(text: str, program: Program) -> tuple[int, ...]:
@@ -122,6 +136,12 @@ def _number(text: str) -> int | float:
 
 
 def _real(text: str) -> float:
+    if "x" in text.lower() and not re.search("[.p]", text.lower()):
+        raise SpuError(
+            f"{shorten(text)} could be a value or its bits; write a decimal, or give the bits as an integer"
+        )
+    if _INTEGER.fullmatch(text.strip()):
+        integer(text)  # It refuses a leading zero.
     try:
         number = float.fromhex(text) if "x" in text.lower() else float(text)
     except (ValueError, OverflowError):
@@ -162,7 +182,7 @@ _DATA: dict[str, Callable[[str], bytes]] = {
 DATA_KINDS = (*_DATA, "zeros", "file")
 
 _SCALARS: dict[str, Callable[[str], Argument]] = {
-    "i32": lambda text: (_bits(text, 32), 0, 0, 0),
+    "i32": lambda text: Words((_bits(text, 32), 0, 0, 0)),
     "i64": lambda text: np.uint64(_bits(text, 64)),
     "f32": _real,
     "f64": lambda text: np.float64(_real(text)),

@@ -7,10 +7,12 @@ import functools
 import io
 import itertools
 import os
+import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from spulab.isa.linking.elf.debug_info import INFO, LINES, DebugUnit, inlined_calls
 from spulab.isa.linking.elf.structure import SHF_COMPRESSED, ElfFile, SectionHeader
 from spulab.isa.program import LOCAL_STORE_SIZE, SourceLine
 from spulab.support.errors import Location, SpuError
@@ -22,7 +24,10 @@ _COMPRESSION_HEADER_SIZE = 12
 _SOURCE_SUFFIXES = (".c", ".h", ".s", ".sx", ".i", ".inc", ".cc", ".cpp", ".cxx", ".hpp")
 
 
-def line_table(file: ElfFile, section: SectionHeader) -> bytes:
+_SYSTEM_HEADER = re.compile(r"/lib(64)?/gcc/|/spu(-elf|-lv2)?/(sys-)?include/|/usr/include/")
+
+
+def debug_data(file: ElfFile, section: SectionHeader) -> bytes:
     data = file.contents(section)
     if section.flags & SHF_COMPRESSED:
         try:
@@ -33,10 +38,13 @@ def line_table(file: ElfFile, section: SectionHeader) -> bytes:
 
 
 class DebugLines(Mapping[int, SourceLine]):
-    """The text of a line is empty if its file is not where the compiler saw it."""
+    """Code that was inlined from a system header has the line that called it.
 
-    def __init__(self, tables: Sequence[bytes]) -> None:
-        self._tables = tables
+    The text of a line is empty if its file is not where the compiler saw it.
+    """
+
+    def __init__(self, units: Sequence[DebugUnit]) -> None:
+        self._units = units
         self._files: dict[str, list[bytes]] = {}
 
     def __getitem__(self, address: int) -> SourceLine:
@@ -56,18 +64,30 @@ class DebugLines(Mapping[int, SourceLine]):
     def _locations(self) -> dict[int, Location]:
         locations: dict[int, Location] = {}
         room = 4 * LOCAL_STORE_SIZE
-        for table in self._tables:
+        for unit in self._units:
+            files: dict[int, list[str]] = {}
             # pyelftools raises all kinds of things at damage; the lines before it still count.
             with contextlib.suppress(Exception):
-                for span, location in _spans(table):
+                for span, location in _spans(unit[LINES], files):
                     room -= len(span)
                     if room < 0:
                         return locations
                     locations |= dict.fromkeys(span, location)
+                if INFO in unit and any(map(_SYSTEM_HEADER.search, itertools.chain(*files.values()))):
+                    # Outer calls come first, so the user's innermost line is the one that stays.
+                    callers: dict[int, Location] = {}
+                    for span, location in inlined_calls(unit, files):
+                        room -= len(span)
+                        if room > 0 and not _SYSTEM_HEADER.search(location.file):
+                            callers |= dict.fromkeys(span, location)
+                    for address in callers.keys() & locations.keys():
+                        if _SYSTEM_HEADER.search(locations[address].file):
+                            locations[address] = callers[address]
         return locations
 
 
-def _spans(table: bytes) -> Iterator[tuple[range, Location]]:
+def _spans(table: bytes, files: dict[int, list[str]]) -> Iterator[tuple[range, Location]]:
+    """It also fills in `files`: by the offset of each line program, the names of its files."""
     from elftools.dwarf import lineprogram, structs
 
     # pyelftools is only partly annotated.
@@ -86,6 +106,7 @@ def _spans(table: bytes) -> Iterator[tuple[range, Location]]:
         entries = make_program(header, stream, forms, stream.tell(), min(end, len(table))).get_entries()
         folders = [b"", *header.include_directory]
         names = ["", *(os.fsdecode(os.path.join(folders[f.dir_index], f.name)) for f in header.file_entry)]
+        files[start] = names
         for row, following in itertools.pairwise(entry.state for entry in entries if entry.state):
             if not row.end_sequence and row.line > 0:
                 span = range(row.address, min(following.address, LOCAL_STORE_SIZE), 4)

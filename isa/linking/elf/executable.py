@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator
+from dataclasses import replace
 
 from spulab.isa.linking.elf import structure as elf
-from spulab.isa.linking.elf.debug_lines import DebugLines, line_table
+from spulab.isa.linking.elf.debug_info import DEBUG_SECTIONS, Prototypes
+from spulab.isa.linking.elf.debug_lines import DebugLines, debug_data
 from spulab.isa.linking.elf.structure import ElfFile, ProgramHeader
 from spulab.isa.linking.image import make_program
 from spulab.isa.program import LOCAL_STORE_SIZE, Program, Segment, SymbolEntry, too_large
@@ -26,8 +28,10 @@ def read_executable(data: bytes, name: str) -> Program:
     entry = file.header.entry
     if entry >= LOCAL_STORE_SIZE or entry % 4:
         raise file.damaged(f"its entry point {entry:#x} is no instruction's address")
-    tables = [line_table(file, s) for s in file.sections if file.section_name(s) == ".debug_line"][:1]
-    return make_program(segments, table, entry, DebugLines(tables) if tables else {})
+    named = {file.section_name(section): section for section in file.sections}
+    unit = {name: debug_data(file, named[name]) for name in DEBUG_SECTIONS if name in named}
+    program = make_program(segments, table, entry, DebugLines([unit]) if unit else {})
+    return replace(program, _prototypes=Prototypes([unit]))
 
 
 def _is_of_the_program(file: ElfFile, index: int) -> bool:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from spulab.isa.instruction_set import INSTRUCTIONS, Operand
 from spulab.isa.linking.elf import structure as elf
-from spulab.isa.linking.elf.debug_lines import line_table
+from spulab.isa.linking.elf.debug_info import DEBUG_SECTIONS, LINES
+from spulab.isa.linking.elf.debug_lines import debug_data
 from spulab.isa.linking.elf.structure import ElfFile, RawSymbol, SectionHeader
 from spulab.isa.linking.objects import Binding, Fixup, ObjectFile, Offset, Section, Symbol, SymbolType
 from spulab.isa.program import LOCAL_STORE_SIZE, too_large
@@ -70,7 +71,7 @@ class _Place(NamedTuple):
         return SpuError(f"{cause} (at {shorten(self.section)}+{self.offset:#x})", Location(self.file))
 
 
-def read_object(data: bytes, name: str) -> ObjectFile:
+def read_object(data: bytes, name: str, debug_sections: Container[str] = DEBUG_SECTIONS) -> ObjectFile:
     file = ElfFile(data, name)
     if file.header.type != elf.ET_REL:
         raise file.error("this ELF file is linked already, so it cannot be joined with other files")
@@ -78,21 +79,35 @@ def read_object(data: bytes, name: str) -> ObjectFile:
     if size > LOCAL_STORE_SIZE:
         raise file.error(too_large(size).cause)
     names = [file.section_name(header) for header in file.sections]
-    lines_index = names.index(".debug_line") if ".debug_line" in names else None
     sections = [_section(file, header, name) for header, name in zip(file.sections, names, strict=True)]
-    if lines_index is not None and not sections[lines_index].loaded:
-        sections[lines_index].data = bytearray(line_table(file, file.sections[lines_index]))
+    for title, index in {title: index for index, title in enumerate(names)}.items():
+        if title in debug_sections and not sections[index].loaded:
+            sections[index].data = bytearray(debug_data(file, file.sections[index]))
     raw_symbols = file.symbols()
     symbols = [_symbol(file, raw, sections) for raw in raw_symbols]
     for header in file.sections:
         if header.type == elf.SHT_REL:
             raise file.damaged("it has relocations without addends, which the SPU does not use")
+        if header.type == elf.SHT_GROUP:
+            _read_group(file, header, sections, raw_symbols)
         if header.type == elf.SHT_RELA:
             file.section(header.info)
             if sections[header.info].data:
                 _read_fixups(file, header, sections[header.info], symbols)
     named = [s for s, raw in zip(symbols, raw_symbols, strict=True) if s.name and raw.type != elf.STT_FILE]
     return ObjectFile(name, sections, named)
+
+
+def _read_group(
+    file: ElfFile, header: SectionHeader, sections: list[Section], symbols: list[RawSymbol]
+) -> None:
+    words = [word for (word,) in file.rows(header, elf.WORD)]
+    if not words or header.info >= len(symbols) or any(index >= len(sections) for index in words[1:]):
+        raise file.damaged("a group has an unknown signature or section")
+    symbol = symbols[header.info]
+    if words[0] & elf.GRP_COMDAT:
+        for index in words[1:]:
+            sections[index].group = symbol.name or file.section_name(file.section(symbol.section))
 
 
 def _section(file: ElfFile, header: SectionHeader, name: str) -> Section:
@@ -142,8 +157,7 @@ class Archive:
     def __init__(self, data: bytes, name: str) -> None:
         self._data = data
         self._name = name
-        self._taken: set[int] = set()
-        self._index: dict[str, int] = {}
+        self.index: list[tuple[str, int]] = []
         self._long_names = b""
         if data == ARCHIVE_MAGIC:
             return
@@ -154,21 +168,17 @@ class Archive:
         if 4 + 4 * count > len(index):
             raise SpuError("the archive's index is damaged", Location(name))
         symbols = index[4 + 4 * count :].decode("utf-8", "backslashreplace").split("\0", count)
-        for symbol, offset in zip(symbols, struct.unpack_from(f">{count}I", index, 4), strict=False):
-            self._index.setdefault(symbol, offset)
+        self.index = list(zip(symbols, struct.unpack_from(f">{count}I", index, 4), strict=False))
         second = len(ARCHIVE_MAGIC) + _MEMBER_HEADER_SIZE + len(index) + len(index) % 2
         if data.startswith(b"//", second):
             self._long_names = self._member(second)[1]
 
-    def member_defining(self, symbol: str) -> ObjectFile | None:
-        offset = self._index.get(symbol)
-        if offset is None or offset in self._taken:
-            return None
-        self._taken.add(offset)
-        title, data = self._member(offset)
+    def member(self, number: int) -> ObjectFile:
+        title, data = self._member(number)
         if title[1:].isdigit() and title.startswith(b"/"):
             title = self._long_names[int(title[1:]) :][:256]
-        return read_object(data, f"{self._name}({title.partition(b'/')[0].decode('utf-8', 'replace')})")
+        name = title.partition(b"/")[0].decode("utf-8", "replace")
+        return read_object(data, f"{self._name}({name})", (LINES,))
 
     def _member(self, offset: int) -> tuple[bytes, bytes]:
         start = offset + _MEMBER_HEADER_SIZE

@@ -1,4 +1,4 @@
-"""Writes a Program as an ELF executable with its symbol table."""
+"""Writes a Program as an ELF executable with its symbol table and source lines."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from spulab.isa.linking.elf import structure as elf
+from spulab.isa.linking.elf.line_writer import debug_sections
 from spulab.isa.linking.objects import Binding, SymbolType, align_up
 from spulab.isa.program import Program, Segment, SymbolEntry
 from spulab.support.errors import SpuError
@@ -15,7 +16,7 @@ from spulab.support.errors import SpuError
 _PAGE = 128
 _QUADWORD = 16
 _IMAGE_OFFSET = 256
-_MAX_SECTIONS = 0xFF00 - 4
+_MAX_SECTIONS = 0xFF00 - 7
 _READ_ONLY = (".rodata", ".eh_frame")
 _ZERO_FILLED = (".bss", ".toe")
 
@@ -77,6 +78,8 @@ def write_executable(program: Program) -> bytes:
         )
         body.extend(data + bytes(-len(data) % 4))
 
+    for title, content in debug_sections(program).items():
+        append(section_names.add(title), elf.SHT_PROGBITS, content)
     symbols, strings, first_global = _symbol_table(program, parts)
     linked = {"link": len(sections) + 1, "info": first_global, "entry_size": elf.SYMBOL.size}
     append(section_names.add(".symtab"), elf.SHT_SYMTAB, symbols, **linked)

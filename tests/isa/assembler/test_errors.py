@@ -86,10 +86,10 @@ def test_an_error_names_the_line_and_the_cause(statement, cause):
         ('#include "absent.h"', "cannot find the file 'absent.h'"),
         ("#if 1", "unterminated #if 1"),
         ("#endif", "misplaced #endif"),
-        ("#ifdef", "the preprocessor cannot read this line"),
+        ("#ifdef", "#ifdef needs the name of a macro"),
         ("#if 1 +\n#endif", "could not evaluate"),
         ("TWO(1)", "macro TWO requires 2 arguments"),
-        ("TWO(1,", "this '(' is never closed"),
+        ("TWO(1,", "the '(' after macro TWO is never closed"),
         ("TWO(ai, 512)", "out of range"),
     ],
 )

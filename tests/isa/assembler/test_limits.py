@@ -44,7 +44,7 @@ CASES = {
         doubling("#define M0 1,1,1,1,1,1,1,1", "#define M{0} M{1},M{1}", ".long M{}"),
         "expand to more",
     ),
-    "shift.S": ("#if 1 << 99999999999\n#endif\n#error shifted", "error"),
+    "shift.S": ("#if 1 << 99999999999\n#endif\n#error shifted", "shift.S:3: error: #error shifted"),
     "line.s": (".byte 0" + ",0" * (3 << 20), "the line is longer than the limit of 4 MiB"),
 }
 

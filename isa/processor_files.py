@@ -1,0 +1,59 @@
+"""A processor from a user's file: TOML with the figures that change, or Python that sets `CPU`."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from pathlib import Path
+
+from spulab.isa.processor import PROCESSORS, Processor
+from spulab.support.errors import Location, SpuError, did_you_mean, shorten
+from spulab.support.files import read_bytes
+from spulab.support.users_code import UsersFile
+
+
+def read_processor(path: str) -> Processor:
+    if path.endswith(".toml"):
+        return _from_toml(path)
+    cpu = getattr(UsersFile(path).module, "CPU", None)
+    if not isinstance(cpu, Processor):
+        raise SpuError("the file must set CPU to a spulab.Processor", Location(path))
+    return cpu.changed(name=Path(path).stem) if cpu.name.endswith("*") else cpu
+
+
+def _from_toml(path: str) -> Processor:
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+        figures = tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise SpuError("a TOML file must be saved as UTF-8", Location(path)) from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        line = re.search(r"at line (\d+)", str(error))
+        raise SpuError(f"this is not TOML: {error}", Location(path, int(line[1]) if line else 0)) from None
+    base = str(figures.pop("base", "cbe"))
+    if base not in PROCESSORS:
+        hint = did_you_mean(base, PROCESSORS) or f"; choose from {', '.join(PROCESSORS)}"
+        raise SpuError(f"unknown base '{shorten(base)}'{hint}", _place(path, text, "base"))
+    cpu = PROCESSORS[base].changed(name=Path(path).stem)
+    known = ["base", *Processor.figure_names()]
+    # One figure at a time, so that a complaint has its line.
+    for name, value in figures.items():
+        if name not in known:
+            raise SpuError(
+                f"a processor has no figure '{shorten(name)}'{did_you_mean(name, known)}",
+                _place(path, text, name),
+            )
+        changes = (
+            {key: {key: item} for key, item in value.items()} if isinstance(value, dict) else {name: value}
+        )
+        for key, change in changes.items():
+            try:
+                cpu = cpu.changed(**{"name": cpu.name, name: change})
+            except SpuError as error:
+                raise SpuError(error.cause, _place(path, text, key)) from None
+    return cpu
+
+
+def _place(path: str, text: str, key: str) -> Location:
+    found = re.search(rf"^[ \t\[\"]*{re.escape(key)}\b", text, re.MULTILINE)
+    return Location(path, text.count("\n", 0, found.start()) + 1 if found else 0)
