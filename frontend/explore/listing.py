@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from spulab.isa.instruction_set import Flow, Instruction, decode
-from spulab.isa.processor import Processor, processor
+from spulab.isa.instruction_set import Flow, Instruction
+from spulab.isa.processor import ODD, Processor, ProcessorLike, processor
 from spulab.isa.program import Program
 from spulab.scheduler.analysis.paths import (
     Clock,
@@ -66,8 +66,6 @@ class Listing:
 
     __repr__ = __str__
 
-    __repr__ = __str__
-
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
 
@@ -92,7 +90,7 @@ class Listing:
         return {
             "address": row.instruction.address,
             "text": " ".join(as_written(self._program, row.instruction).split()),
-            "pipe": row.instruction.definition.unit.pipe,
+            "pipe": self._cpu.pipe_of(row.instruction.definition),
             "cycle": row.cycle,
             "paired": row.pairing == "D",
             "stall_cycles": row.issue.stall_cycles,
@@ -122,7 +120,7 @@ class Listing:
             columns = [" "] * width
             for cycle in range(row.cycle - row.waited, row.cycle + self._latency(row)):
                 columns[cycle % _COLUMNS] = "-" if cycle < row.cycle else str(cycle % 10)
-            pipe = row.instruction.definition.unit.pipe
+            pipe = self._cpu.pipe_of(row.instruction.definition)
             yield f"{pipe}{row.pairing} {''.join(columns)}   {as_written(self._program, row.instruction)}"
         cycles = stretch.rows[-1].cycle + 1
         yield f"{stretch.name}: {cycles} cycle{'s' * (cycles > 1)} from top to bottom"
@@ -147,12 +145,12 @@ class Listing:
         if loop.bound_by is Limit.RECURRENCE:
             yield "  the recurrence, with each latency:"
             for line in loop.chain:
-                latency = self._cpu.latency[line.definition.unit]
+                latency = self._cpu.latency_of(line.definition)
                 text = as_written(self._program, code[line.address])
                 yield f"  {latency:>4}  {text:<32} {self._place(line)}"
 
     def _latency(self, row: _Row) -> int:
-        return self._cpu.latency[row.instruction.definition.unit]
+        return self._cpu.latency_of(row.instruction.definition)
 
     def _place(self, line: Line) -> str:
         source = self._program.lines.get(line.address)
@@ -176,11 +174,12 @@ def _number(cycles: Fraction) -> str:
     return f"{float(cycles):.2f}".rstrip("0").rstrip(".")
 
 
-def timing(program: Program, *, function: str | None = None, cpu: Processor | str = "cbe") -> Listing:
+def timing(program: Program, *, function: str | None = None, cpu: ProcessorLike = "cbe") -> Listing:
     """Times all the code, or one function, without running it. Every branch goes as it is predicted."""
     if not isinstance(program, Program):
         raise SpuError("timing takes a program from spulab.assemble or spulab.load")
     cpu = processor(cpu)
+    cpu.check_runs(program)
     functions = list(_functions(program))
     if function is not None:
         if function not in program.functions:
@@ -214,7 +213,7 @@ def _functions(program: Program) -> Iterator[list[Instruction]]:
     for segment in program.segments:
         words = struct.unpack_from(f">{len(segment.data) // 4}I", segment.data) if segment.executable else ()
         # Zeros are data or padding far more often than they are `stop 0`.
-        decoded = (decode(word, segment.address + 4 * n) for n, word in enumerate(words))
+        decoded = (program.instructions.decode(word, segment.address + 4 * n) for n, word in enumerate(words))
         code = _without_data([i for i in decoded if i and (i.word or i.address in program.lines)], program)
         groups = [list(g) for _, g in itertools.groupby(code, lambda i: bisect.bisect(starts, i.address))]
         joined: list[list[Instruction]] = []
@@ -245,7 +244,7 @@ def _without_data(code: list[Instruction], program: Program) -> list[Instruction
 
 
 def _falls_through(code: Sequence[Instruction]) -> bool:
-    real = (i for i in reversed(code) if i.definition.mnemonic not in ("nop", "lnop"))
+    real = (i for i in reversed(code) if not i.definition.is_no_op)
     return next(real, code[0]).definition.flow not in (Flow.JUMP, Flow.STOP)
 
 
@@ -253,10 +252,9 @@ def _rows(code: Sequence[Instruction], lines: Sequence[Line], cpu: Processor) ->
     clock = Clock(cpu)
     rows: list[_Row] = []
     for instruction, line in zip(code, lines, strict=True):
-        hint = clock.hint
-        hinted = hint is not None and hint.branch == line.address and not clock.state.hint_short_by
-        could_pair = clock.state.gap == 0 and line.definition.unit.pipe == 1
-        issue = clock.issue(line, taken=hinted and hint is not None and hint.target != line.address + 4)
+        hint = clock.state.hints.in_force_for(line.address) if line.definition.flow.is_branch else None
+        could_pair = clock.state.gap == 0 and cpu.pipe_of(line.definition) == ODD
+        issue = clock.issue(line, taken=hint is not None and hint.target != line.address + 4)
         pairing = " " if not could_pair else "d" if issue.delay else "D"
         if could_pair:
             rows[-1] = rows[-1]._replace(pairing=pairing)

@@ -8,9 +8,9 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from spulab.isa.instruction_set import Unit
 from spulab.isa.processor import Processor
 from spulab.scheduler.analysis.graph import Graph, build_graph
+from spulab.scheduler.analysis.pipes import pipe_loads
 from spulab.scheduler.ir.operations import EVEN, ODD, Block, Op
 
 _LONGEST_CIRCLE = 8
@@ -27,16 +27,7 @@ def block_bound(block: Block, ops: Sequence[Op], cpu: Processor) -> int:
 
 
 def pipe_bound(ops: Iterable[Op], cpu: Processor) -> int:
-    """The busier pipe. A double-precision instruction that blocks the processor holds both."""
-    slots = [0, 0]
-    blocked = 0
-    for op in ops:
-        unit = op.definition.unit
-        if unit is Unit.FPD and cpu.double_issue_gap > 1:
-            blocked += cpu.double_issue_gap
-        else:
-            slots[unit.pipe] += 1
-    return max(slots) + blocked
+    return max(pipe_loads((op.definition for op in ops), cpu))
 
 
 def straight_bound(graph: Graph) -> int:
@@ -74,7 +65,7 @@ def recurrence_bound(ops: Sequence[Op], carried: Mapping[int, int], cpu: Process
     for op in ops:
         reached = [delays[source] for source in op.sources if source in delays]
         if reached and op.result is not None:
-            delays[op.result] = np.maximum.reduce(reached) + cpu.latency[op.definition.unit]
+            delays[op.result] = np.maximum.reduce(reached) + cpu.latency_of(op.definition)
     one_pass = np.array([delays.get(value, unreached) for value in carried.values()]).reshape(count, count)
     slowest, passes = 0.0, one_pass
     for circle in range(1, min(count, _LONGEST_CIRCLE) + 1):

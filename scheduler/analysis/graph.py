@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from spulab.isa.instruction_set import Memory, Unit
 from spulab.isa.processor import Processor
 from spulab.isa.program import LOCAL_STORE_SIZE
+from spulab.scheduler.analysis.pipes import pipe_of
 from spulab.scheduler.ir.operations import ANYWHERE, READ_ONLY, Op, is_effect, is_move, symbol_and_offset
 
 _MOST_MEMORY_EDGES = 128
@@ -60,10 +61,9 @@ def _longest_paths(edges: list[list[tuple[int, int]]], order: range) -> list[int
 
 def build_graph(ops: Sequence[Op], cpu: Processor) -> Graph:
     """A branch may only be the last instruction, and stays so."""
-    units = [op.definition.unit for op in ops]
-    graph = Graph(
-        ops, [u.pipe for u in units], [cpu.latency[u] for u in units], [[] for _ in ops], [[] for _ in ops]
-    )
+    pipes = [pipe_of(op.definition, cpu) for op in ops]
+    latencies = [cpu.latency_of(op.definition) for op in ops]
+    graph = Graph(ops, pipes, latencies, [[] for _ in ops], [[] for _ in ops])
     _add_register_edges(graph)
     _add_memory_edges(graph)
     _add_status_edges(graph)

@@ -10,44 +10,18 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from spulab.isa.instruction_set import Definition, Flow, Instruction, Unit
-from spulab.isa.processor import Processor
+from spulab.isa.instruction_set import Flow
+from spulab.isa.processor import EVEN, ODD, Processor
+from spulab.scheduler.analysis.pipes import pipe_loads, pipe_of
 from spulab.simulator.timing import step as timing
-from spulab.simulator.timing.step import Hinted, Issue, Stall
+from spulab.simulator.timing.hints import Hint, Hints, Miss
+from spulab.simulator.timing.step import Issue, Stall
 
-_PADDING = (Unit.NOP, Unit.LNOP)
 _MOST_PASSES = 64
 
 
-class Line(NamedTuple):
-    """An instruction at its address. Its registers may be any numbers."""
-
-    definition: Definition
-    address: int
-    reads: tuple[int, ...]
-    write: int | None
-    target: int | None = None
-    """Of a direct branch or hint."""
-    branch: int | None = None
-    """The address that a hint is for."""
-
-    @classmethod
-    def of(cls, instruction: Instruction) -> Line:
-        definition, values = instruction.definition, instruction.values
-        leads_away = definition.flow.is_branch or definition.flow is Flow.HINT
-        target = values.get("target") if leads_away else None
-        return cls(
-            definition,
-            instruction.address,
-            instruction.reads,
-            instruction.write,
-            target,
-            values.get("branch"),
-        )
-
-    @property
-    def op(self) -> timing.Op:
-        return timing.Op(self.definition, self.reads, self.write, self.address % 8 == 0)
+Line = timing.Op
+"""An instruction at its address."""
 
 
 class Visit(NamedTuple):
@@ -62,26 +36,18 @@ class Clock:
 
     def __init__(self, cpu: Processor, hint: Line | None = None) -> None:
         self.cpu = cpu
-        self.state = timing.Pipeline()
-        self.hint = hint
+        self.state = timing.Pipeline(hints=Hints((Hint(hint.branch, hint.target),) if hint else ()))
         self.cycle = -1
         """In which the last instruction issued."""
 
     def issue(self, line: Line, taken: bool = False) -> Issue:
-        hint, flow, hinted = self.hint, line.definition.flow, Hinted.NO
-        if hint and hint.branch == line.address:
-            if hint.target is None:
-                right = taken or not line.definition.indirect
-            else:
-                right = hint.target == (line.target if taken else line.address + 4)
-                right |= taken and line.target is None
-            hinted = Hinted.RIGHTLY if right else Hinted.WRONGLY
-        issue = timing.step(self.cpu, self.state, line.op, taken=taken, hinted=hinted)
+        flow = line.definition.flow
+        hint = self.state.hints.in_force_for(line.address) if flow.is_branch else None
+        as_hinted = hint is not None and _goes_as_hinted(hint, line, taken)
+        issue = timing.step(self.cpu, self.state, line, taken=taken, as_hinted=as_hinted)
         self.state, self.cycle = issue.state, self.cycle + issue.delay
-        if flow is Flow.HINT:
-            self.hint = line
-        elif flow in (Flow.SYNC, Flow.CALL):
-            self.hint = None
+        if flow is Flow.CALL:
+            self.state = self.state._replace(hints=Hints())
         return issue
 
     def run(self, route: Iterable[Visit]) -> list[Issue]:
@@ -91,6 +57,14 @@ class Clock:
     def next_cycle(self) -> int:
         """The first in which an instruction after a branch could issue."""
         return self.cycle + max(self.state.gap, 1)
+
+
+def _goes_as_hinted(hint: Hint, branch: Line, taken: bool) -> bool:
+    if hint.target is None:
+        return taken or not branch.definition.indirect
+    if taken:
+        return branch.target in (None, hint.target)
+    return hint.target == branch.address + 4
 
 
 class Edge(NamedTuple):
@@ -143,9 +117,19 @@ class Limit(enum.StrEnum):
     MISSING_HINT = "missing hint"
     LATE_HINT = "late hint"
     WRONG_HINT = "wrong hint"
+    REPLACED_HINT = "replaced hint"
+    FETCH = "instruction fetch"
     MISALIGNED_PAIR = "misaligned pair"
     DOUBLE = "double precision"
     ORDER = "order of the instructions"
+
+
+_LIMIT_OF_MISS = {
+    Miss.NO_HINT: Limit.MISSING_HINT,
+    Miss.LATE: Limit.LATE_HINT,
+    Miss.OTHER_TARGET: Limit.WRONG_HINT,
+    Miss.REPLACED: Limit.REPLACED_HINT,
+}
 
 
 @dataclass(frozen=True)
@@ -187,7 +171,8 @@ class LoopAnalysis:
         misaligned = kinds.count(Limit.MISALIGNED_PAIR)
         costs: dict[Limit, int] = {hints[0]: hint_cost} if hints else {}
         costs[Limit.MISALIGNED_PAIR] = misaligned
-        costs[Limit.ORDER] = int(self.cycles - self.bound) - hint_cost - misaligned
+        costs[Limit.FETCH] = self.stalls.get(Stall.FETCH, 0)
+        costs[Limit.ORDER] = int(self.cycles - self.bound) - hint_cost - misaligned - costs[Limit.FETCH]
         return max(costs, key=costs.__getitem__) if max(costs.values()) > 0 else Limit.ORDER
 
 
@@ -199,7 +184,7 @@ def steady_cycles(route: Sequence[Visit], cpu: Processor, hint: Line | None = No
 def _settle(route: Sequence[Visit], clock: Clock) -> Fraction:
     seen: dict[object, tuple[int, int]] = {}
     for number in range(_MOST_PASSES):
-        first, cycle = seen.setdefault((clock.state, clock.hint), (number, clock.cycle))
+        first, cycle = seen.setdefault(clock.state, (number, clock.cycle))
         if first < number:
             return Fraction(clock.cycle - cycle, number - first)
         clock.run(route)
@@ -212,19 +197,18 @@ def analyse_loop(route: Sequence[Visit], cpu: Processor, hint: Line | None = Non
     cycles = _settle(route, clock)
     issues, faults = [], []
     stalls: Counter[Stall] = Counter()
+    hinted = {line.branch for line, _ in route} | {hint and hint.branch}
     for line, taken in route:
-        named = clock.hint is not None and clock.hint.branch == line.address
-        too_near = clock.state.hint_short_by > 0
         issue = clock.issue(line, taken)
         issues.append(issue)
-        if issue.cause and issue.stall_cycles:
-            stalls[issue.cause] += issue.stall_cycles
-        if issue.cause is Stall.HINT or (issue.mispredicted and named and too_near):
+        stalls.update(issue.stalls)
+        if issue.first_cause is Stall.HINT:
             faults.append((Limit.LATE_HINT, line))
-        elif issue.mispredicted:
-            faults.append((Limit.WRONG_HINT if named else Limit.MISSING_HINT, line))
+        elif issue.miss:
+            was_replaced = issue.miss is Miss.NO_HINT and line.address in hinted
+            faults.append((_LIMIT_OF_MISS[Miss.REPLACED if was_replaced else issue.miss], line))
     lines = [line for line, _ in route]
-    faults += ((Limit.MISALIGNED_PAIR, line) for line in _misaligned(lines, issues))
+    faults += ((Limit.MISALIGNED_PAIR, line) for line in _misaligned(lines, issues, cpu))
     recurrence, circle = slowest_circle(len(lines), list(_register_edges(lines, cpu)))
     chain = [lines[edge.later] for edge in circle]
     first = min(range(len(chain)), key=lambda index: chain[index].address, default=0)
@@ -241,18 +225,17 @@ def analyse_loop(route: Sequence[Visit], cpu: Processor, hint: Line | None = Non
 
 
 def _pipes(lines: Iterable[Line], cpu: Processor) -> tuple[int, int]:
-    units = [line.definition.unit for line in lines if line.definition.unit not in _PADDING]
-    blocking = units.count(Unit.FPD) if cpu.double_issue_gap > 1 else 0
-    odd, blocked = sum(unit.pipe for unit in units), blocking * cpu.double_issue_gap
-    return len(units) - odd - blocking + blocked, odd + blocked
+    return pipe_loads((line.definition for line in lines if not line.definition.is_no_op), cpu)
 
 
-def _misaligned(lines: Sequence[Line], issues: Sequence[Issue]) -> Iterator[Line]:
+def _misaligned(lines: Sequence[Line], issues: Sequence[Issue], cpu: Processor) -> Iterator[Line]:
     """An even instruction and an independent odd one that issue alone, a word off from being a pair."""
     for index, (first, second) in enumerate(itertools.pairwise(lines)):
-        units = first.definition.unit, second.definition.unit
-        neighbours = first.address % 8 == 4 and second.address == first.address + 4
-        if neighbours and (units[0].pipe, units[1].pipe) == (0, 1) and not set(units) & set(_PADDING):
+        if first.address % 8 != 4 or second.address != first.address + 4:
+            continue
+        if first.definition.is_no_op or second.definition.is_no_op:
+            continue
+        if (pipe_of(first.definition, cpu), pipe_of(second.definition, cpu)) == (EVEN, ODD):
             following = issues[index + 1]
             if following.delay == 1 and following.cause is None and first.write not in second.reads:
                 yield first
@@ -263,7 +246,7 @@ def _register_edges(lines: Sequence[Line], cpu: Processor) -> Iterator[Edge]:
     for index, line in enumerate(lines):
         for register in line.reads:
             if (earlier := writer.get(register)) is not None:
-                yield Edge(earlier, index, cpu.latency[lines[earlier].definition.unit], int(earlier >= index))
+                yield Edge(earlier, index, cpu.latency_of(lines[earlier].definition), int(earlier >= index))
         if line.write is not None:
             writer[line.write] = index
 

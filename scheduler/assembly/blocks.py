@@ -259,7 +259,7 @@ def _packed(stretch: Stretch) -> list[Op]:
     rows: dict[int, Row] = {}
     for cycle, op in stretch.code:
         rows.setdefault(cycle, [None, None])[op.definition.unit.pipe] = op
-    return pack(rows.values())
+    return pack(rows.values(), __import__("spulab").PROCESSORS["cbe"])
 
 
 def _without_hints(block: BasicBlock) -> list[Op]:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from spulab.isa.instruction_set import Flow, Unit
 from spulab.isa.processor import Processor
 from spulab.scheduler.analysis.graph import Graph
+from spulab.scheduler.analysis.paths import Clock, Line, Visit
 from spulab.scheduler.ir.operations import EVEN, ODD, Op, make
-from spulab.simulator.timing import step as timing
 
 NOP, LNOP, HBRP = make("nop"), make("lnop"), make("hbrp")
 HINT_REACH = 255
@@ -26,7 +26,12 @@ def place(graph: Graph, times: Sequence[int], cpu: Processor, longest_memory_run
     if longest_memory_run is not None:
         _feed_fetch(rows, longest_memory_run)
     _distance_hint(rows, cpu)
-    return pack(rows)
+    return pack(rows, cpu)
+
+
+def uses_local_store(op: Op) -> bool:
+    """Whether it takes the port that instruction fetch needs too."""
+    return op.definition.unit is Unit.LS or op.definition.flow is Flow.HINT
 
 
 def _feed_fetch(rows: list[Row], longest_run: int) -> None:
@@ -37,7 +42,7 @@ def _feed_fetch(rows: list[Row], longest_run: int) -> None:
         if run == longest_run and odd is None:
             row[ODD] = HBRP
         if any(row):
-            run = run + 1 if odd and odd.definition.unit is Unit.LS else 0
+            run = run + 1 if any(op and uses_local_store(op) for op in row) else 0
 
 
 def _distance_hint(rows: list[Row], cpu: Processor) -> None:
@@ -51,21 +56,32 @@ def _distance_hint(rows: list[Row], cpu: Processor) -> None:
         if even and even.definition.unit is Unit.FPD:
             blocked_until = time + cpu.double_issue_gap
         if count < cpu.hint_distance and time >= blocked_until:
-            count += row.count(None)
-            row[:] = even or NOP, row[ODD] or LNOP
+            idle = [pipe for pipe in ((EVEN, ODD) if cpu.dual_issue else (ODD,)) if row[pipe] is None]
+            count += len(idle)
+            for pipe in idle:
+                row[pipe] = NOP if pipe == EVEN else LNOP
 
 
-def pack(rows: Iterable[Row]) -> list[Op]:
+def pack(rows: Iterable[Row], cpu: Processor) -> list[Op]:
     """Instructions that issue alone need no padding, but for one no-op where a pair must be aligned."""
+    if not cpu.dual_issue:
+        return [op for row in rows for op in row if op]
     code: list[Op] = []
 
+    def ends_in_even_pipe() -> bool:
+        return bool(code) and cpu.pipe_of(code[-1].definition) == EVEN
+
     def align() -> None:
-        if len(code) % 2:
-            code.insert(*((len(code), LNOP) if code[-1].definition.unit.pipe == EVEN else (-1, NOP)))
+        if len(code) % 2 == 0:
+            return
+        if ends_in_even_pipe():
+            code.append(LNOP)
+        else:
+            code.insert(-1, NOP)
 
     for even, odd in rows:
         # A load that paired with the even instruction before it could join two runs of them into one.
-        closes_gap = odd and odd.definition.unit is Unit.LS and code and code[-1].definition.unit.pipe == EVEN
+        closes_gap = odd and odd.definition.unit is Unit.LS and ends_in_even_pipe()
         if (even and odd) or closes_gap:
             align()
         code += filter(None, (even, odd))
@@ -88,13 +104,13 @@ def with_prefetches(ops: Sequence[Op], cpu: Processor, *, at_target: bool) -> li
 
 def measure(code: Sequence[Op], cpu: Processor, *, loops: bool) -> int:
     """The cycles of aligned code on an empty pipeline, or of a steady pass if it is a hinted loop."""
-    steps = [timing.Op(op.definition, op.sources, op.result, i % 2 == 0) for i, op in enumerate(code)]
-    hinted = loops or any(op.definition.flow is Flow.HINT for op in code)
-    outcome = timing.Hinted.RIGHTLY if hinted else timing.Hinted.NO
-    state, cycles = timing.Pipeline(), 0
-    for _ in range(1 + loops):
-        cycles = 0
-        for step in steps:
-            issue = timing.step(cpu, state, step, taken=hinted, hinted=outcome)
-            state, cycles = issue.state, cycles + issue.delay
-    return cycles
+    last = 4 * (len(code) - 1)
+    lines = [Line(op.definition, 4 * i, op.sources, op.result, branch=last) for i, op in enumerate(code)]
+    has_hint = any(op.definition.flow is Flow.HINT for op in code)
+    route = [Visit(line, line.address == last and (loops or has_hint)) for line in lines]
+    clock = Clock(cpu, lines[-1] if loops else None)
+    if loops:
+        clock.run(route)
+    start = clock.cycle
+    clock.run(route)
+    return clock.cycle - start

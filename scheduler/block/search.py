@@ -119,7 +119,7 @@ class _Passes:
         even_is_full = len(ops) - odd_slots > max(odd_slots, 0.8 * self.bound)
         self.move_pipe = ODD if even_is_full else EVEN
         if hint and not block.loops:
-            self.bound = max(self.bound, cpu.hint_delay + 1)
+            self.bound = max(self.bound, cpu.hint_delay)
         for_branch = set(block.branch.sources if block.branch else ())
         self.afterwards = {
             node: self.graph.latencies[node] - (op.result not in for_branch)
@@ -217,7 +217,7 @@ class _Passes:
         keys: list[float] = list(range(len(graph)))
         hint = len(graph) - 2
         if self.hint:
-            graph.add(hint, hint + 1, self.cpu.hint_delay)
+            graph.add(hint, hint + 1, max(self.cpu.hint_delay - 1, 1))
             keys[hint] -= 3 * self.cpu.hint_delay
         end = self.bound
         while True:

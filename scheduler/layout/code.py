@@ -11,6 +11,7 @@ from typing import NamedTuple
 from spulab.isa.instruction_set import Flow, Unit
 from spulab.isa.processor import Processor
 from spulab.scheduler.analysis.paths import Clock, Line, Visit
+from spulab.scheduler.analysis.pipes import pipe_of
 from spulab.scheduler.assembly.source import BasicBlock, Function, ends_block, target_of
 from spulab.scheduler.block.place import LNOP, NOP
 from spulab.scheduler.ir.operations import EVEN, Op
@@ -150,11 +151,11 @@ def openings(piece: Piece, cpu: Processor, words: range) -> Iterator[Opening]:
         )
         yield Opening(index, index, (NOP, None), int(not stalls), cycles.get(index - 1, -1) - last + stalls)
         second = code[index + 1] if index + 1 in words else LNOP
-        if second.definition.unit.pipe == EVEN and Unit.FPD not in (
+        if pipe_of(second.definition, cpu) == EVEN and Unit.FPD not in (
             first.definition.unit,
             second.definition.unit,
         ):
-            if first.definition.unit.pipe == EVEN:
+            if pipe_of(first.definition, cpu) == EVEN:
                 yield Opening(index, index + 2, (first, None, second, LNOP), 0, cycle)
             else:
                 yield Opening(index, index + 2, (NOP, first, second, None), 0, cycles[index + 1] - last)

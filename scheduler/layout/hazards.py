@@ -8,12 +8,13 @@ from typing import NamedTuple
 from spulab.isa.instruction_set import Flow, Unit
 from spulab.isa.processor import Processor
 from spulab.scheduler.analysis.paths import Clock, Line
+from spulab.scheduler.analysis.pipes import pipe_of
 from spulab.scheduler.assembly.source import BasicBlock, target_of
 from spulab.scheduler.block.place import HBRP, NOP
 from spulab.scheduler.ir.operations import EVEN, Op, make
 from spulab.scheduler.layout.code import Opening, Piece, openings
 from spulab.simulator.timing.hazards import (
-    AT_ENTRY,
+    AT_HINTED_TARGET,
     ERRATUM_RUN,
     FIRST_HBRP_WITHIN,
     SECOND_HBRP_WITHIN,
@@ -39,7 +40,7 @@ def find_hazards(pieces: Sequence[Piece], cpu: Processor, entries: Container[str
     for piece in pieces:
         for op in piece.code:
             line = Line(op.definition, address, op.sources, op.result)
-            exposure, hazards = watch(cpu, exposure, line.op, clock.issue(line))
+            exposure, hazards = watch(cpu, exposure, line, clock.issue(line))
             found += (Found(hazard, piece.block) for hazard in hazards)
             address += 4
     return list(dict.fromkeys(found))
@@ -73,10 +74,10 @@ def _run(pieces: Sequence[Piece], start: int) -> list[Op]:
 
 
 def _meets_erratum(pieces: Sequence[Piece], start: int, cpu: Processor) -> bool:
-    clock, exposure = Clock(cpu), AT_ENTRY
+    clock, exposure = Clock(cpu), AT_HINTED_TARGET
     for op in _run(pieces, start):
         line = Line(op.definition, 0, (), None)
-        exposure, hazards = watch(cpu, exposure, line.op, clock.issue(line))
+        exposure, hazards = watch(cpu, exposure, line, clock.issue(line))
         if Hazard.ERRATUM in hazards:
             return True
     return False
@@ -159,7 +160,7 @@ def _feed_fetch(pieces: Sequence[Piece], cpu: Processor, tolerated: Container[Fo
             unit, even_word = piece.code[index].definition.unit, (index + (piece.parity or 0)) % 2 == 0
             if unit is Unit.LS:
                 run, idle = run + 1, 0
-            elif unit.pipe == EVEN and even_word and not idle:
+            elif pipe_of(piece.code[index].definition, cpu) == EVEN and even_word and not idle:
                 idle = 1
             else:
                 run = idle = 0

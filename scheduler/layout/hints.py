@@ -107,7 +107,7 @@ class _Placer:
             ready = -len(times) - cpu.hint_delay - times[-1]
             if blockers:
                 writer = piece.code[blockers[-1]]
-                ready = times[blockers[-1] - window.start] - times[-1] + cpu.latency[writer.definition.unit]
+                ready = times[blockers[-1] - window.start] - times[-1] + cpu.latency_of(writer.definition)
             for opening in openings(piece, cpu, window):
                 if at <= covers and (not blockers or opening.start > blockers[-1]):
                     between = sure_words + size + opening.growth - opening.position - 2
