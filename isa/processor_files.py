@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 from pathlib import Path
+from typing import Any
 
 from spulab.isa.processor import PROCESSORS, Processor
 from spulab.support.errors import Location, SpuError, did_you_mean, shorten
@@ -47,8 +48,9 @@ def _from_toml(path: str) -> Processor:
             {key: {key: item} for key, item in value.items()} if isinstance(value, dict) else {name: value}
         )
         for key, change in changes.items():
+            arguments: dict[str, Any] = {"name": cpu.name, name: change}
             try:
-                cpu = cpu.changed(**{"name": cpu.name, name: change})
+                cpu = cpu.changed(**arguments)
             except SpuError as error:
                 raise SpuError(error.cause, _place(path, text, key)) from None
     return cpu

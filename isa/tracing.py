@@ -176,7 +176,7 @@ def _check_encoding(form: object, opcode: object, unit: object) -> None:
     step = 1 << OPCODE_BITS - form.opcode_bits
     if opcode % step:
         raise SpuError(
-            f"this format has {form.opcode_bits} bits of opcode, so {opcode:#x} must be a multiple of {step:#x}"
+            f"this format has {form.opcode_bits} opcode bits, so {opcode:#x} must be a multiple of {step:#x}"
         )
 
 

@@ -263,12 +263,13 @@ class Spu:
         for position, placed in self._buffers.items():
             placed.copy_back(self._machine)
             if (offset := placed.overrun(self._machine)) is not None:
-                cause = f"the call wrote to offset {offset} of argument {position + 1}, past its {len(placed.span)} bytes"
+                place = f"offset {offset} of argument {position + 1}"
+                cause = f"the call wrote to {place}, past its {len(placed.span)} bytes"
                 self._driver.tally.note_once(self._driver.start, Topic.OVERRUN, cause)
         return Run(self._driver, ending, self._buffers)
 
     def _refuse_to_cover(self, needed: range) -> None:
-        """What was written for this run must not vanish under its arguments, unless it fills all that room."""
+        """What was written for this run must not vanish under its arguments, unless it fills their room."""
         for span, is_new in self._written.items():
             overlaps = max(span.start, needed.start) < min(span.stop, needed.stop)
             if is_new and overlaps and not span.start <= needed.start <= needed.stop <= span.stop:

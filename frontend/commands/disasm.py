@@ -130,8 +130,6 @@ def _instructions(program: Program, function: str | None, cpu: Processor) -> lis
 
 
 def _listing(listed: list[CsInsn], labels: dict[int, list[str]]) -> Iterator[str]:
-    from spulab.isa.instruction_set import decode
-
     places = sorted(labels)
 
     def describe(address: int) -> str:
@@ -145,7 +143,7 @@ def _listing(listed: list[CsInsn], labels: dict[int, list[str]]) -> Iterator[str
         if insn.address in labels and index:
             yield ""
         yield from (f"{name}:" for name in labels.get(insn.address, ()))
-        decoded = decode(int.from_bytes(insn.bytes), insn.address) if insn.id and places else None
+        decoded = insn._decoded if places else None
         target = describe(decoded.values["target"]) if decoded and "target" in decoded.values else ""
         text = f"{insn.address:8x}:  {insn.bytes.hex():<8}  {insn.mnemonic:<9} {insn.op_str}"
         yield f"{text:<52} # {target}" if target else text.rstrip()

@@ -133,7 +133,8 @@ def _report(run: Run) -> Iterator[str]:
     from spulab.commands.reports.dumps import quadword
 
     def row(name: str, count: int, remark: str) -> str:
-        return f"{name:<13}{count:>{len(f'{max(run.call_cycles or run.cycles, run.stack_peak):,}') + 2},}  {remark}".rstrip()
+        width = len(f"{max(run.call_cycles or run.cycles, run.stack_peak):,}") + 2
+        return f"{name:<13}{count:>{width},}  {remark}".rstrip()
 
     def share(count: int) -> str:
         return f"{count / max(run.cycles, 1):.0%}"

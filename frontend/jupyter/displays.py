@@ -6,7 +6,8 @@ import struct
 from collections.abc import Iterator
 
 from spulab.commands.reports import schedule as schedule_report
-from spulab.isa.instruction_set import Instruction, decode
+from spulab.isa.instruction_set import Instruction
+from spulab.isa.processor import CBE, PIPE_NAMES
 from spulab.isa.program import Program
 from spulab.jupyter import pictures
 from spulab.jupyter.markup import (
@@ -35,7 +36,7 @@ def program_html(program: Program) -> Html:
         paragraph(f"A program of {counted(size, 'byte')}, with {counted(len(instructions), 'instruction')}.")
     ]
     if instructions:
-        odd = sum(instruction.definition.unit.pipe for instruction in instructions)
+        odd = sum(CBE.pipe_of(instruction.definition) for instruction in instructions)
         by_pipe = [Bar("even pipe", len(instructions) - odd, "even"), Bar("odd pipe", odd, "odd")]
         parts.append(pictures.bars("Instructions", by_pipe))
     if len(program.functions) > 1:
@@ -50,7 +51,9 @@ def _instructions(program: Program) -> Iterator[Instruction]:
         words = struct.unpack_from(f">{len(segment.data) // 4}I", segment.data) if segment.executable else ()
         for address, word in zip(range(segment.address, program.end, 4), words, strict=False):
             # Zeros are data or padding far more often than they are `stop 0`.
-            if (word or address in program.lines) and (instruction := decode(word, address)):
+            if (word or address in program.lines) and (
+                instruction := program.instructions.decode(word, address)
+            ):
                 yield instruction
 
 
@@ -63,7 +66,7 @@ def _listing(program: Program, instructions: list[Instruction]) -> Html:
                 code(f"{instruction.address:#x}"),
                 code(f"{instruction.word:08x}"),
                 code(str(instruction)),
-                ("even", "odd")[unit.pipe],
+                PIPE_NAMES[CBE.pipe[unit]],
                 unit.name,
                 code(line.text.strip() if line else ""),
             )

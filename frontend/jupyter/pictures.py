@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 
 from spulab.explore.listing import as_written
-from spulab.isa.instruction_set import Unit
 from spulab.jupyter.markup import Html, counted, number
 from spulab.simulator.run import Run
 from spulab.simulator.timing.step import Stall
@@ -46,6 +45,7 @@ _CAUSES = {
     Stall.DOUBLE: "after double precision",
     Stall.FP7: "after an FP7",
     Stall.CHANNEL: "for a channel",
+    Stall.FETCH: "for instruction fetch",
 }
 
 
@@ -117,7 +117,7 @@ def pipeline(run: Run, steps: Sequence[Executed]) -> Html:
     """A row for each instruction and a column for each cycle: its wait, its issue, and its latency."""
 
     def latency(step: Executed) -> int:
-        return 1 if step.instruction.write is None else run.cpu.latency[step.instruction.definition.unit]
+        return 1 if step.instruction.write is None else run.cpu.latency_of(step.instruction.definition)
 
     canvas = _Canvas()
     texts = (as_written(run.program, step.instruction).partition("#")[0].rstrip() for step in steps)
@@ -139,7 +139,7 @@ def pipeline(run: Run, steps: Sequence[Executed]) -> Html:
         busy = min(latency(step), cycles - step.cycle) * pitch
         canvas.text(0, y, label)
         canvas.box(x - step.stall_cycles * pitch, y + 3, step.stall_cycles * pitch, _ROW - 6, "wait")
-        _issue(canvas, x, y, max(pitch, 8), busy, step.instruction.definition.unit)
+        _issue(canvas, x, y, max(pitch, 8), busy, run.cpu.pipe_of(step.instruction.definition))
         remark, before, after = _remark(step), x - step.stall_cycles * pitch - 5, x + max(busy, 8) + 5
         if after + len(remark) * _LETTER > left + _PLOT_WIDTH and before - len(remark) * _LETTER > left:
             canvas.text(before, y, remark, "faint", "end")
@@ -149,8 +149,8 @@ def pipeline(run: Run, steps: Sequence[Executed]) -> Html:
     return canvas.image(f"Pipeline diagram of {counted(len(steps), 'instruction')}")
 
 
-def _issue(canvas: _Canvas, x: float, y: float, width: float, busy: float, unit: Unit) -> None:
-    pipe = _PIPES[unit.pipe]
+def _issue(canvas: _Canvas, x: float, y: float, width: float, busy: float, side: int) -> None:
+    pipe = _PIPES[side]
     canvas.box(x + width, y + 5.5, busy - width, _ROW - 11, f"{pipe} latency")
     canvas.box(x, y + 1.5, width, _ROW - 3, pipe)
     canvas.text(x + width / 2, y, pipe[0].upper(), "mark", "middle")
@@ -161,13 +161,15 @@ def _remark(step: Executed) -> str:
     if step.cause is not None:
         reason = _CAUSES.get(step.cause, f"for ${step.register}")
         remarks.append(f"stalls {step.stall_cycles} {reason}" if step.stall_cycles else f"waits {reason}")
-    return ", ".join(remarks + ["is mispredicted"] * step.mispredicted)
+    if step.mispredict_cause:
+        remarks.append(f"is mispredicted: {step.mispredict_cause}")
+    return ", ".join(remarks)
 
 
 def _legend(canvas: _Canvas, y: float) -> None:
-    for x, unit in (0, Unit.NOP), (110, Unit.LNOP):
-        _issue(canvas, x, y, 14, 0, unit)
-        canvas.text(x + 20, y, f"{_PIPES[unit.pipe]} pipe", "faint")
+    for side, x in enumerate((0, 110)):
+        _issue(canvas, x, y, 14, 0, side)
+        canvas.text(x + 20, y, f"{_PIPES[side]} pipe", "faint")
     canvas.box(212, y + 5.5, 24, _ROW - 11, "even latency")
     canvas.text(242, y, "result not ready", "faint")
     canvas.box(380, y + 3, 24, _ROW - 6, "wait")
@@ -180,8 +182,8 @@ def activity(run: Run) -> Html:
     kinds = np.full(int(trace.addresses.max()) // 4 + 1, -1, np.int8)
     for index in np.unique(trace.addresses, return_index=True)[1].tolist():
         instruction = trace[index].instruction
-        if instruction.definition.unit not in (Unit.NOP, Unit.LNOP):
-            kinds[instruction.address // 4] = instruction.definition.unit.pipe
+        if not instruction.definition.is_no_op:
+            kinds[instruction.address // 4] = run.cpu.pipe_of(instruction.definition)
     pipes = kinds[trace.addresses // 4]
     edges = np.linspace(0, run.cycles, min(run.cycles, _MOST_BINS) + 1).round()
     pitch = _PLOT_WIDTH / run.cycles

@@ -236,7 +236,7 @@ class _CheckedCall:
         }
 
     def _without_saved_registers(self, on_entry: NDArray[np.uint32]) -> NDArray[np.uint8]:
-        """The local store. A function may keep its caller's registers in static memory, and leave them there."""
+        """The local store. A function may leave its caller's registers in static memory."""
         memory = self._memory().copy()
         quadwords = memory.view("V16")
         saved = on_entry[PRESERVED.start :].astype(">u4").view("V16").ravel()

@@ -16,9 +16,10 @@ import pytest
 
 if TYPE_CHECKING:
     from spulab.regression.baseline import Record
+    from spulab.regression.fixture import SpuFixture
     from spulab.simulator.run import Run
 
-FIXTURE = pytest.StashKey["SpuFixture"]()
+FIXTURE: pytest.StashKey[SpuFixture] = pytest.StashKey()
 _HOW_TO_UPDATE = "If that is intended, run pytest --spu-update."
 
 

@@ -1,4 +1,4 @@
-"""Lets a call be run again with no effect outside the machine: on files, on streams or on the user's hooks."""
+"""Lets a call be run again with no effect outside the machine: on files, streams or the user's hooks."""
 
 from __future__ import annotations
 

@@ -244,7 +244,7 @@ def _closing_bracket(body: Sequence[Token], start: int) -> int:
 
 
 def _quoted(tokens: Sequence[Token]) -> Token:
-    parts = []
+    parts: list[str] = []
     for token in tokens:
         is_literal = token.text[-1] in "\"'"
         text = token.text.replace("\\", "\\\\").replace('"', '\\"') if is_literal else token.text

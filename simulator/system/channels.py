@@ -58,7 +58,7 @@ _WHY_BLOCKED: dict[int, str] = {
     Channel.SPU_RdSigNotify2: "signal 2 was not sent",
     Channel.SPU_RdInMbox: "the inbound mailbox is empty",
     Channel.MFC_Cmd: "the queue is full, behind a list that is stalled",
-    Channel.MFC_RdTagStat: "no update was requested, its mask is empty, or a list in the tag group is stalled",
+    Channel.MFC_RdTagStat: "no update was requested, its mask is empty, or a list with its tag is stalled",
     Channel.MFC_RdListStallStat: "no list is due to stall",
     Channel.MFC_RdAtomicStat: "no atomic command was issued",
 }

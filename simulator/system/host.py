@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO
 
 from spulab.simulator.system.events import Event
@@ -80,8 +80,8 @@ class Host:
         self._memory.write(address, memoryview(data).tobytes())
 
     def _queues(self) -> Any:
-        words = self.mailbox, self.interrupt_mailbox, self._inbound, self._signals
-        return *map(tuple, words), self._arrivals
+        queues: list[Iterable[object]] = [self.mailbox, self.interrupt_mailbox, self._inbound, self._signals]
+        return *map(tuple, queues), self._arrivals
 
     def _restore_queues(self, queues: Any) -> None:
         self.mailbox[:], self.interrupt_mailbox[:], inbound, self._signals[:], self._arrivals = queues

@@ -104,7 +104,7 @@ def _writable_view(content: Any) -> memoryview:
     dtype = getattr(content, "dtype", None)
     if dtype is not None and dtype != dtype.newbyteorder(">"):
         raise SpuError(
-            f"an array as main memory is shared, so it needs the SPU's byte order, unlike this one of {dtype}",
+            f"an array as main memory is shared, so it needs the SPU's byte order, not {dtype}",
             notes=("note: array.astype(array.dtype.newbyteorder('>')) makes such a copy",),
         )
     try:

@@ -69,7 +69,7 @@ class Tally:
         self.notes.setdefault((address, topic), {message: 1})
 
     def _fold(self) -> None:
-        """Bounds memory when a program never stops making new traversals, as one that rewrites itself does."""
+        """Bounds memory when a program never stops making new traversals, as self-modifying code does."""
         self._take_in()
         self._misses, self._hinted = self._raw_misses(), self._hinted_branches()
         self._table, self._hazards, self._counts = self.by_address(), self.hazards(), {}

@@ -1,4 +1,4 @@
-"""The timing model's remembered answers. A *traversal* is one block, entered in one state and left one way."""
+"""The timing model's remembered answers. A *traversal* is a block, entered in one state and left one way."""
 
 from __future__ import annotations
 
@@ -137,7 +137,7 @@ class Traversal:
         self.address = block.address
         self.taken = bool(way & TAKEN)
 
-        # The pipeline soon forgets how a block was entered, so a long block's traversals share most stretches.
+        # The pipeline soon forgets how a block was entered, so its traversals share most stretches.
         stretches = []
         for start in range(0, len(block), _STRETCH):
             is_last = start + _STRETCH >= len(block)

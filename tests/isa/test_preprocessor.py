@@ -47,8 +47,10 @@ CASES = {
 TRUTHS = """
     0xffffffff > 0; -1 > 0u; 0xf000000000000000 > 0; -9 % 4 == -1; -9 / 4 == -2; 0b10 == 2; 010 == 8
     0x2000000000000001 / 1 == 0x2000000000000001; (1 ? 2 : 0 ? 3 : 4) == 2; (1 ? -1 : 0u) > 0; !(0 && 1/0)
-    1 || 1/0; -8 >> 1 == -4; 1 << 63 < 0; 8 << -1 == 4; '\\xff' == 255; 'ab' == 0x6162; ~0u == 18446744073709551615
-    IS_SPU; !defined nothing; nothing == 0; __GNUC__ == 9; __has_include(<size.h>); !__has_include("no.h"); (0, 1)
+    1 || 1/0; -8 >> 1 == -4; 1 << 63 < 0; 8 << -1 == 4; '\\xff' == 255; 'ab' == 0x6162
+    ~0u == 18446744073709551615
+    IS_SPU; !defined nothing; nothing == 0; __GNUC__ == 9; __has_include(<size.h>); !__has_include("no.h")
+    (0, 1)
 """
 for truth in TRUTHS.replace("\n", ";").split(";"):
     if truth.strip():

@@ -25,6 +25,22 @@ def profile_lines(run: Run) -> Iterator[str]:
     else:
         blocks = sorted(profile.blocks.values(), key=lambda cost: -cost.cycles)
         yield from _table(run, "block", {program.describe(cost.address): cost for cost in blocks})
+    yield from _mispredicts(run)
+
+
+def _mispredicts(run: Run) -> Iterator[str]:
+    """The branches that were mispredicted most often, and why."""
+    rows = [
+        (count, cause, address)
+        for address, cost in run.profile.instructions.items()
+        for cause, count in cost.mispredict_causes.items()
+    ]
+    if rows:
+        yield ""
+        yield "mispredicts"
+    for count, cause, address in sorted(rows, key=lambda row: -row[0])[:_MOST_ROWS]:
+        line = run.program.lines.get(address)
+        yield f"{count:>11,}  {line.location if line else run.program.describe(address)}: {cause}"
 
 
 def _table(run: Run, subject: str, costs: Mapping[str, Cost]) -> Iterator[str]:

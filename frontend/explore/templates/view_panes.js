@@ -46,6 +46,7 @@ function showDetails({ run, selected, feeders }) {
     lines.push(`${stall ? `Stalled ${counted(stall, "cycle")}` : "Could not pair"}, waiting for ${awaited(run, selected)}` +
       (source === null ? "." : `: ${run.instruction(source).text}, in cycle ${grouped(run.cycle[source])}.`));
   }
+  if (run.miss[selected] >= 0) lines.push(`Mispredicted: ${run.misses[run.miss[selected]]}.`);
   lines.push(`Address 0x${hex(item.address, 1)}${item.place ? `, ${item.place}` : ""}`);
   about.replaceChildren(element("h3", "", item.text), ...lines.map((line) => element("p", "", line)));
 

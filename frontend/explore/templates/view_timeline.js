@@ -62,6 +62,7 @@ const CAUSES = {
   double: "double precision",
   fp7: "the FP7 unit",
   channel: "a channel",
+  fetch: "instruction fetch",
 };
 
 function awaited(run, index) {

@@ -73,6 +73,7 @@ def _put_disk_status(call: Call, status: os.stat_result) -> int:
 def _fstat(call: Call) -> int:
     content = _file(call).content
     if isinstance(content, Storage):
+        call.files.used_folder = True
         return _put_disk_status(call, os.fstat(content.descriptor))
     if isinstance(content, int):
         return _put_status(call, stat.S_IFCHR | 0o600, 0)
