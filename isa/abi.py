@@ -6,7 +6,9 @@ MOST_ARGUMENTS = 72
 VOLATILE = range(2, 80)
 PRESERVED = range(80, 128)
 
-LINK_SLOT = 16
-"""Where in its caller's frame a function saves `$0`."""
 RED_ZONE = 2000
 """Bytes below the stack pointer that a function may use without a frame."""
+LINK_SLOT = 16
+"""Where in its caller's frame a function saves `$0`."""
+FRAME_HEADER = 32
+"""A frame starts with the back chain and that slot."""

@@ -144,3 +144,7 @@ class Contract:
     """Facts that the result's correctness rests on, and that are tested but not proved."""
     returns: bool = False
     """Whether the preferred word of `$3` is a result."""
+    wipes: bool = False
+    """Whether nothing but its outputs depends on a secret when it returns."""
+    pipelined: bool = False
+    """Whether it has a loop whose iterations overlap. Such a loop has no head, and so no `Cut`."""

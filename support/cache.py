@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import importlib
+import importlib.util
 import os
 from pathlib import Path
 
@@ -34,9 +34,12 @@ def digest(*parts: str) -> str:
 def source_digest(*names: str) -> str:
     """A hash of these modules' or packages' source, so that a change to it makes its old results stale."""
     hashed = hashlib.sha256()
-    for module in map(importlib.import_module, names):
-        inside = [file for folder in getattr(module, "__path__", ()) for file in Path(folder).rglob("*.py")]
-        for file in sorted(inside) or [Path(str(module.__file__))]:
+    for spec in map(importlib.util.find_spec, names):
+        assert spec is not None
+        inside = [
+            file for folder in spec.submodule_search_locations or () for file in Path(folder).rglob("*.py")
+        ]
+        for file in sorted(inside) or [Path(str(spec.origin))]:
             hashed.update(file.read_bytes())
     return hashed.hexdigest()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from spulab.isa.assembler.source import CHARACTER, MAX_NESTING, STRING, unescape, unquote
 from spulab.isa.linking.objects import Binding, Offset, Operation, Section, Symbol, Value
@@ -98,12 +98,24 @@ def settle(value: Value, depth: int = 0) -> Value:
     if isinstance(value, int) or depth > 8:
         return value
     if isinstance(value, Operation):
-        name = next(name for name, function in _OPERATORS.items() if function is value.apply)
-        return combine(name, settle(value.left, depth + 1), settle(value.right, depth + 1))
+        return combine(operator_of(value), settle(value.left, depth + 1), settle(value.right, depth + 1))
     base = value.base
     if isinstance(base, Section) or base.value is None or base.is_label or base.binding is Binding.WEAK:
         return value
     return combine("+", settle(base.value, depth + 1), value.addend)
+
+
+def operator_of(operation: Operation) -> str:
+    return next(name for name, function in _OPERATORS.items() if function is operation.apply)
+
+
+def offsets_in(value: Value) -> Iterator[Offset]:
+    """The places that a value is computed from."""
+    if isinstance(value, Offset):
+        yield value
+    elif isinstance(value, Operation):
+        yield from offsets_in(value.left)
+        yield from offsets_in(value.right)
 
 
 def half(value: Value, which: str) -> Value:

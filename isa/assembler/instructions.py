@@ -99,7 +99,9 @@ def emit_instruction(unit: Unit, parsed: Parsed) -> None:
             late_values.append(value)
     if late_values:
         patch = partial(_patch, definition, late_operands)
-        unit.section.fixups.append(Fixup(len(unit.section.data), 4, tuple(late_values), patch, unit.line))
+        names = tuple(operand.name for operand in late_operands)
+        fixup = Fixup(len(unit.section.data), 4, tuple(late_values), patch, unit.line, names)
+        unit.section.fixups.append(fixup)
     emit_word(unit, word)
 
 

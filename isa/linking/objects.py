@@ -89,6 +89,8 @@ class Fixup(NamedTuple):
     values: tuple[Value, ...]
     patch: Patch
     origin: Origin
+    operands: tuple[str, ...] = ()
+    """If it is in an instruction of the assembler's, the operand that each value is for."""
 
 
 class ObjectFile(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 
-from spulab.isa.abi import MOST_ARGUMENTS
+from spulab.isa.abi import FRAME_HEADER, MOST_ARGUMENTS
 from spulab.isa.contract import FRAME, Claim, Lanes, Mark, Memory, Pointer, Range, Scalar
 from spulab.isa.instruction_set import INSTRUCTIONS
 from spulab.isa.program import SourceLine
@@ -16,8 +16,8 @@ from spulab.kernels.builder.loop import Loop
 from spulab.kernels.builder.mistakes import caller, check_claims, check_lanes, check_ranges
 from spulab.kernels.builder.values import Buffer, Value
 from spulab.scheduler.generated import routine
-from spulab.scheduler.generated.routine import DISPLACEMENT_REACH, FRAME_HEADER, FRAME_POINTER
-from spulab.scheduler.ir.operations import LOCALS, READ_ONLY, REGISTER_OPERANDS, Op, is_pure
+from spulab.scheduler.generated.routine import DISPLACEMENT_REACH, FRAME_POINTER
+from spulab.scheduler.ir.operations import LOCALS, READ_ONLY, REGISTER_OPERANDS, Op
 from spulab.support.errors import SpuError, did_you_mean
 
 _CALLER = "caller"
@@ -118,7 +118,7 @@ class Function:
             raise SpuError(
                 f"unknown instruction '{mnemonic}'{did_you_mean(mnemonic, INSTRUCTIONS)}", caller()
             )
-        if not is_pure(definition):
+        if not definition.only_computes:
             raise SpuError(f"'{mnemonic}' does more than compute; use a buffer, a loop or a call", caller())
         names = [operand.name for operand in definition.operands if operand.name != "rt"]
         names += ["rt"] * ("rt" in definition.reads)
@@ -231,7 +231,7 @@ class Function:
         value = self._fresh(self._scopes[-1])
         result = value._number if definition.writes else None
         self._steps.append(Op(definition, result, sources, immediates, region, SourceLine(caller(), "")))
-        if is_pure(definition):
+        if definition.only_computes:
             self._known[key] = value
         return value
 

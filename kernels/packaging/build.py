@@ -7,10 +7,14 @@ import os
 import re
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING
 
-from spulab.isa.assembler import assemble
+from spulab.isa.assembler.driver import Assembler, SourceOptions
 from spulab.isa.contract import Contract
+from spulab.isa.linking.linker import link
+from spulab.isa.linking.objects import ObjectFile
 from spulab.isa.processor import Processor, ProcessorLike, processor
 from spulab.isa.program import Program
 from spulab.kernels.builder import Function, finish
@@ -18,10 +22,14 @@ from spulab.kernels.kernel import C_NAME, Kernel, prototype
 from spulab.kernels.packaging.cache import scheduled_routine
 from spulab.kernels.packaging.catalogue import find_kernel
 from spulab.kernels.packaging.rendering import render
-from spulab.scheduler.generated.routine import Call, Routine, ScheduledRoutine
+from spulab.scheduler.check.decoding import Assembled
+from spulab.scheduler.generated.routine import Call, Role, Routine, ScheduledRoutine
 from spulab.scheduler.generated.usage import walk
 from spulab.support.errors import SpuError, did_you_mean
 from spulab.support.progress import track
+
+if TYPE_CHECKING:
+    from spulab.scheduler.passes import Dump
 
 FREE_FROM = 0x30000
 """A kernel leaves the local store from here up to its caller's data and the stack."""
@@ -38,6 +46,31 @@ class Build:
 
     def assembly(self, *, prefix: str = "") -> str:
         """One self-contained file for GNU as. Every function's name gets the prefix."""
+        text = self._render(prefix)
+        self._assemble(text, prefix)
+        return text
+
+    def _assemble(self, text: str, prefix: str) -> ObjectFile:
+        """Refuses a text that does not give the bytes which the checker passed."""
+        options = SourceOptions(instructions=self.cpu.instructions)
+        assembled = Assembled(Assembler(f"{self.kernel.name}.s", options).run(text), self.cpu.instructions)
+        names = [(prefix + routine.name, routine.name) for routine in self._routines]
+        for routine in self._routines:
+            label = prefix + routine.name
+            is_same = (
+                label in assembled.labels
+                and assembled.fingerprint(label, routine.size, names) == routine.fingerprint
+            )
+            if not is_same or any(
+                assembled.data_at(name, len(data)) != data for name, data in routine.data.items()
+            ):
+                raise SpuError(
+                    f"the checker refused the text of {routine.name}, which is a fault of spulab's: "
+                    "it does not assemble to what was checked"
+                )
+        return assembled.file
+
+    def _render(self, prefix: str) -> str:
         if prefix and not C_NAME.fullmatch(prefix):
             raise SpuError(f"a prefix must be able to start a C name, unlike '{prefix}'")
         target = re.compile(rf"^([^#]*[\s,])({'|'.join(self.contracts)})$")
@@ -46,6 +79,7 @@ class Build:
             {
                 "name": prefix + routine.name,
                 "exported": routine.name in exported,
+                "origin": routine.origin,
                 "lines": [
                     target.sub(rf"\g<1>{prefix}\2", line) if prefix else line for line in routine.lines
                 ],
@@ -61,7 +95,7 @@ class Build:
 
     @functools.cached_property
     def program(self) -> Program:
-        program = assemble(self.assembly(), name=f"{self.kernel.name}.s", cpu=self.cpu)
+        program = replace(link([self._assemble(self._render(""), "")]), instructions=self.cpu.instructions)
         if program.end > FREE_FROM:
             raise SpuError(
                 f"'{self.kernel.name}' takes {program.end} bytes, and must end below {FREE_FROM:#x}"
@@ -81,6 +115,12 @@ def build(
 
     Unscheduled, the instructions stay in the generator's order, with no pairing.
     """
+    return build_and_dump(kernel, scheduled, cpu, None)
+
+
+def build_and_dump(
+    kernel: Kernel | str | os.PathLike[str], scheduled: bool, cpu: ProcessorLike, dumped: Dump | None
+) -> Build:
     if isinstance(kernel, str | os.PathLike):
         kernel = find_kernel(os.fspath(kernel))
     if not isinstance(kernel, Kernel):
@@ -92,16 +132,36 @@ def build(
     routines = [finish(function) for function in functions]
     _check_names(kernel, routines)
     work = f"{'Scheduling' if scheduled else 'Laying out'} {kernel.name}"
-    return Build(
-        kernel,
-        cpu,
-        scheduled,
-        [scheduled_routine(r, cpu, scheduled=scheduled) for r in track(routines, work)],
-    )
+    callees = {routine.name: _callees(routine) for routine in routines}
+    called = set().union(*callees.values())
+    must_wipe = {export.name for export in kernel.exports if not export.building_block}
+    done: dict[str, ScheduledRoutine] = {}
+    depths: dict[str, int] = {}
+    for routine in track(_callees_first(routines, callees), work):
+        below = max((depths[name] for name in callees[routine.name]), default=0)
+        wipes = routine.name in must_wipe and routine.takes_a_secret
+        # The kernel's own calls have promised nothing about their buffers.
+        role = Role(wipes, below if wipes else 0, buffers_same_or_apart=routine.name not in called)
+        done[routine.name] = scheduled_routine(routine, role, cpu, scheduled=scheduled, dumped=dumped)
+        depths[routine.name] = below + done[routine.name].contract.frame_size
+    return Build(kernel, cpu, scheduled, [done[routine.name] for routine in routines])
+
+
+def _callees(routine: Routine) -> set[str]:
+    return {step.function for step in walk(routine.body) if isinstance(step, Call)}
+
+
+def _callees_first(routines: Sequence[Routine], callees: Mapping[str, set[str]]) -> list[Routine]:
+    by_name = {routine.name: routine for routine in routines}
+    try:
+        order = TopologicalSorter({name: sorted(names) for name, names in callees.items()}).static_order()
+        return [by_name[name] for name in order]
+    except CycleError as error:
+        raise SpuError(f"'{error.args[1][0]}' calls itself, so its stack has no bound; use a loop") from None
 
 
 def block_bounds(built: Build) -> dict[int, int]:
-    """For the address of each block, the fewest cycles that one execution of it could take."""
+    """For the address of each block of an unscheduled build, the fewest cycles that one execution of it could take."""
     return {
         built.program.symbols[routine.name] + offset: cycles
         for routine in built._routines

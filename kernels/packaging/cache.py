@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import io
 import pickle
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spulab.isa import contract
 from spulab.isa.processor import Processor
-from spulab.scheduler.generated.routine import Routine, ScheduledRoutine
+from spulab.scheduler.generated.routine import Role, Routine, ScheduledRoutine
 from spulab.support import cache
 
+if TYPE_CHECKING:
+    from spulab.scheduler.passes import Dump
+
 _KIND = "routines"
-_MAKERS = (
-    "spulab.scheduler",
-    "spulab.isa.contract",
-    "spulab.isa.definition",
-    "spulab.isa.instructions",
-    "spulab.isa.operands",
-    "spulab.simulator.timing.step",
-    "spulab.simulator.timing.hazards",
+MAKERS = (
+    *(
+        f"spulab.scheduler.{name}"
+        for name in ("analysis", "block", "check", "generated", "layout", "optimise")
+    ),
+    *(f"spulab.scheduler.{name}" for name in ("pipelining", "compilation", "passes")),
+    *(f"spulab.scheduler.ir.{name}" for name in ("function", "listing", "operations")),
+    *(f"spulab.isa.{name}" for name in ("abi", "contract", "definition", "instruction_set", "instructions")),
+    *(f"spulab.isa.{name}" for name in ("lanes", "operands", "processor", "tracing", "traits")),
+    *(f"spulab.simulator.timing.{name}" for name in ("hazards", "hints", "step")),
 )
+"""The modules and packages whose source can change a schedule."""
 
 
 class _PlainData(pickle.Unpickler):
@@ -35,13 +41,16 @@ class _PlainData(pickle.Unpickler):
         raise pickle.UnpicklingError(f"{module}.{name} has no place in a scheduled routine")
 
 
-def scheduled_routine(routine: Routine, cpu: Processor, *, scheduled: bool) -> ScheduledRoutine:
-    key = cache.digest(repr(routine), repr(cpu), str(scheduled), cache.source_digest(*_MAKERS))
-    if (kept := _fetch(key)) is not None:
+def scheduled_routine(
+    routine: Routine, role: Role, cpu: Processor, *, scheduled: bool, dumped: Dump | None = None
+) -> ScheduledRoutine:
+    key = cache.digest(repr(routine), repr(role), cpu.digest, str(scheduled), cache.source_digest(*MAKERS))
+    if dumped is None and (kept := _fetch(key)) is not None:
         return kept
-    from spulab.scheduler.generated.driver import schedule_routine
+    from spulab.scheduler.compilation import Settings
+    from spulab.scheduler.generated.driver import compile_routine
 
-    result = schedule_routine(routine, cpu=cpu, scheduled=scheduled)
+    result = compile_routine(routine, Settings(cpu, reorder=scheduled), role, dumped)
     cache.store(_KIND, key, pickle.dumps(result))
     return result
 

@@ -34,12 +34,12 @@ class Measurement:
 
 
 def measure(kernel: Kernel, cpu: Processor) -> list[Measurement]:
-    built = build(kernel, cpu=cpu)
-    harness, plain = Harness(built), Harness(build(kernel, scheduled=False, cpu=cpu))
+    built, in_order = build(kernel, cpu=cpu), build(kernel, scheduled=False, cpu=cpu)
+    harness, plain = Harness(built), Harness(in_order)
     measurements = []
     for export in track(kernel.exports, f"Running {kernel.name}"):
         (right, fast), (also_right, slow) = harness.check(export), plain.check(export)
-        bound = _lower_bound(built, fast.run)
+        bound = _lower_bound(in_order, slow.run)
         measurements.append(
             Measurement(
                 built, export, right and also_right, fast.run, fast.call_cycles, slow.call_cycles, bound

@@ -4,26 +4,77 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from heapq import heappop, heappush
 
 import numpy as np
 
-from spulab.isa.processor import Processor
+from spulab.isa.processor import EVEN, ODD, Processor
 from spulab.scheduler.analysis.graph import Graph, build_graph
 from spulab.scheduler.analysis.pipes import pipe_loads
-from spulab.scheduler.ir.operations import EVEN, ODD, Block, Op
+from spulab.scheduler.ir.operations import READ_ONLY, Block, Op, is_move, is_spill
+from spulab.scheduler.optimise.rewrites import Bytes, bytes_of, rearranged
 
-_LONGEST_CIRCLE = 8
+_LONGEST_RECURRENCE = 8
 """In passes. Leaving longer ones out only weakens the bound."""
 
 
 def block_bound(block: Block, ops: Sequence[Op], cpu: Processor) -> int:
-    """`ops` are the block's with its recipes, which a loop could keep in registers and so does not count."""
+    """`ops` are the block's with its constants, which a loop could keep in registers and so does not count."""
     branch = [block.branch.renamed(None, block.branch.sources)] if block.branch else []
     if not block.loops:
         return straight_bound(build_graph([*ops, *branch], cpu))
     carried = {block.entry[r]: value for r, value in block.exit.items() if block.entry.get(r, value) != value}
     return max(pipe_bound([*block.ops, *branch], cpu), recurrence_bound(block.ops, carried, cpu))
+
+
+def bound_for_any_schedule(block: Block, cpu: Processor, *, alone: bool) -> int:
+    """Holds whatever is promised of pointers, and whichever rearrangements of bytes change pipes or merge.
+
+    One block's latencies may hide behind the next one's work, so only one that is `alone` has a critical path.
+    """
+    rewritable, merging = _rewritable(block.ops)
+    fixed = [op for op in block.ops if op.result not in rewritable and not is_spill(op)]
+    movable = len(rewritable - merging)
+    loads = pipe_loads((op.definition for op in fixed), cpu)
+    bound = max(*loads, math.ceil((len(fixed) + movable) / 2))
+    chain = _bypassed(block.ops, rewritable)
+    if block.loops:
+        carried = {
+            block.entry[r]: value for r, value in block.exit.items() if block.entry.get(r, value) != value
+        }
+        return max(bound, recurrence_bound(chain, carried, cpu))
+    if alone:
+        unordered = [replace(op, region=READ_ONLY) for op in chain]
+        return max(bound, straight_bound(build_graph(unordered, cpu)))
+    return bound
+
+
+def _rewritable(ops: Sequence[Op]) -> tuple[set[int | None], set[int | None]]:
+    """The results that only rearrange bytes, and those of them that may need no instruction of their own."""
+    forms: dict[int | None, Bytes] = {}
+    merging: set[int | None] = set()
+    for op in ops:
+        form = rearranged(op, [forms.get(source) or bytes_of(source) for source in op.sources])
+        if is_move(op):
+            form = forms.get(op.sources[0]) or bytes_of(op.sources[0])
+        if form:
+            forms[op.result] = form
+            merging.update(op.sources, [op.result] if is_move(op) else [])
+    return set(forms), merging
+
+
+def _bypassed(ops: Sequence[Op], results: set[int | None]) -> list[Op]:
+    """Without the instructions that give these results. Their readers wait for their sources instead."""
+    roots: dict[int, tuple[int, ...]] = {}
+    kept = []
+    for op in ops:
+        sources = tuple(root for source in op.sources for root in roots.get(source, (source,)))
+        if op.result is not None and op.result in results:
+            roots[op.result] = tuple(dict.fromkeys(sources))
+        elif not is_spill(op):
+            kept.append(op.renamed(op.result, sources))
+    return kept
 
 
 def pipe_bound(ops: Iterable[Op], cpu: Processor) -> int:
@@ -54,7 +105,7 @@ def straight_bound(graph: Graph) -> int:
 
 
 def recurrence_bound(ops: Sequence[Op], carried: Mapping[int, int], cpu: Processor) -> int:
-    """The whole cycles that a steady pass needs for its slowest circle of dependencies.
+    """The whole cycles that a steady pass needs for its slowest dependence cycle.
 
     `carried` gives, for each value at the loop's head, the value that replaces it for the next pass.
     """
@@ -68,7 +119,7 @@ def recurrence_bound(ops: Sequence[Op], carried: Mapping[int, int], cpu: Process
             delays[op.result] = np.maximum.reduce(reached) + cpu.latency_of(op.definition)
     one_pass = np.array([delays.get(value, unreached) for value in carried.values()]).reshape(count, count)
     slowest, passes = 0.0, one_pass
-    for circle in range(1, min(count, _LONGEST_CIRCLE) + 1):
-        slowest = max(slowest, passes.diagonal().max() / circle)
+    for ring in range(1, min(count, _LONGEST_RECURRENCE) + 1):
+        slowest = max(slowest, passes.diagonal().max() / ring)
         passes = (passes[:, :, None] + one_pass[None, :, :]).max(axis=1)
     return math.floor(slowest)

@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from spulab.isa.instruction_set import Memory, Unit
+from spulab.isa.instruction_set import Memory
 from spulab.isa.processor import Processor
 from spulab.isa.program import LOCAL_STORE_SIZE
+from spulab.isa.traits import linear_form, sets_float_flags
 from spulab.scheduler.analysis.pipes import pipe_of
-from spulab.scheduler.ir.operations import ANYWHERE, READ_ONLY, Op, is_effect, is_move, symbol_and_offset
+from spulab.scheduler.analysis.sums import Sum, address_of, address_sources, sum_of
+from spulab.scheduler.ir.operations import ANYWHERE, READ_ONLY, Op, is_effect
 
 _MOST_MEMORY_EDGES = 128
 """An access that would need more edges becomes a barrier, which keeps the graph's size linear."""
@@ -95,43 +97,49 @@ def _add_status_edges(graph: Graph) -> None:
     last_access = None
     since: list[int] = []
     for node, op in enumerate(graph.ops):
-        if op.definition.mnemonic in ("fscrrd", "fscrwr"):
+        if op.definition.uses_status:
             for other in since:
                 graph.keep_order(other, node)
             last_access, since = node, []
-        elif op.definition.opaque and op.definition.unit not in (Unit.SPR, Unit.BR):
+        elif sets_float_flags(op.definition):
             if last_access is not None:
                 graph.keep_order(last_access, node)
             since.append(node)
 
 
-Address = tuple[Hashable, int]
-"""Something unknown, and a number of bytes added to it."""
-
-
-def _addresses(ops: Sequence[Op]) -> Iterator[tuple[int, Address | None]]:
+def _addresses(ops: Sequence[Op]) -> Iterator[tuple[int, Sum | None]]:
     """Each load and store with its address, and each effect with None."""
-    known: dict[int, Address] = {}
+    known: dict[int, Sum] = {}
+    # Sums are slow to make, and most of a kernel's lead to no address.
+    wanted = _feeding_addresses(ops)
 
-    def held(register: int) -> Address:
-        return known.get(register) or (("entry", register), 0)
-
-    def total(op: Op, registers: Sequence[int]) -> Address:
-        parts = [*map(held, registers), *map(symbol_and_offset, op.immediates)]
-        unknowns = sorted((base for base, _ in parts if base is not None), key=repr)
-        base = tuple(unknowns) if len(unknowns) > 1 else unknowns[0] if unknowns else None
-        return base, sum(offset for _, offset in parts)
+    def held(register: int) -> Sum:
+        return known.get(register) or Sum.of(("entry", register))
 
     for node, op in enumerate(ops):
         definition = op.definition
         if definition.memory is not Memory.NONE:
-            yield node, total(op, op.sources[definition.memory is Memory.STORE :])
+            yield node, address_of(op, [held(register) for register in address_sources(op)])
         elif is_effect(definition) and not definition.flow.is_branch:
             yield node, None
-        if op.result is not None:
-            adds = is_move(op) or definition.mnemonic in ("ai", "il", "ila")
-            follows = adds and (not op.sources or isinstance(op.immediates[0], int))
-            known[op.result] = total(op, op.sources) if follows else (node, 0)
+        if op.result is not None and node in wanted:
+            known[op.result] = sum_of(op, [held(r) for r in op.sources]) or Sum.of(("result", node))
+
+
+def _feeding_addresses(ops: Sequence[Op]) -> set[int]:
+    """The instructions whose result is part of an address."""
+    nodes: set[int] = set()
+    needed: set[int | None] = set()
+    for node in reversed(range(len(ops))):
+        op = ops[node]
+        if op.result in needed:
+            nodes.add(node)
+            needed.remove(op.result)
+            if linear_form(op.definition, op.immediates):
+                needed.update(op.sources)
+        if op.definition.memory is not Memory.NONE:
+            needed.update(address_sources(op))
+    return nodes
 
 
 @dataclass
@@ -155,7 +163,7 @@ class _Accesses:
         self._cells: dict[str, dict[Hashable, dict[int, _Cell]]] = {}
         self._stored: dict[str, dict[Hashable, dict[int, _Cell]]] = {}
 
-    def conflicts(self, region: str, address: Address, is_store: bool) -> Iterator[int]:
+    def conflicts(self, region: str, address: Sum, is_store: bool) -> Iterator[int]:
         base, offset = address
         regions = self._cells if is_store else self._stored
         for other_region in regions if region == ANYWHERE else (region, ANYWHERE):
@@ -169,7 +177,7 @@ class _Accesses:
                 for cell in near:
                     yield from cell.conflicts(is_store)
 
-    def add(self, node: int, region: str, address: Address, is_store: bool) -> None:
+    def add(self, node: int, region: str, address: Sum, is_store: bool) -> None:
         base, offset = address[0], address[1] % LOCAL_STORE_SIZE
         self.all.append(node)
         cell = self._cells.setdefault(region, {}).setdefault(base, {}).setdefault(offset, _Cell())

@@ -76,17 +76,17 @@ class Edge(NamedTuple):
     age: int
 
 
-def slowest_circle(count: int, edges: Sequence[Edge]) -> tuple[Fraction, list[Edge]]:
-    """The circle of edges with the most cycles per pass. Edges of age 0 must lead to higher nodes."""
+def slowest_dependence_cycle(count: int, edges: Sequence[Edge]) -> tuple[Fraction, list[Edge]]:
+    """The dependence cycle with the most cycles per pass. Edges of age 0 must lead to higher nodes."""
     ordered = sorted(edges, key=lambda edge: edge.later)
     pace, slowest = Fraction(0), []
-    while circle := _slower_circle(count, ordered, pace):
-        pace, slowest = Fraction(sum(e.delay for e in circle), sum(e.age for e in circle)), circle
+    while ring := _slower_dependence_cycle(count, ordered, pace):
+        pace, slowest = Fraction(sum(e.delay for e in ring), sum(e.age for e in ring)), ring
     return pace, slowest
 
 
-def _slower_circle(count: int, edges: Sequence[Edge], pace: Fraction) -> list[Edge]:
-    """Bellman and Ford's search: paths keep growing only round a circle that is slower than `pace`."""
+def _slower_dependence_cycle(count: int, edges: Sequence[Edge], pace: Fraction) -> list[Edge]:
+    """Bellman and Ford's search: paths keep growing only round a dependence cycle that is slower than `pace`."""
     weights = [edge.delay * pace.denominator - edge.age * pace.numerator for edge in edges]
     length = [0] * count
     via: dict[int, Edge] = {}
@@ -103,10 +103,10 @@ def _slower_circle(count: int, edges: Sequence[Edge], pace: Fraction) -> list[Ed
             while node in via and node not in walk_of:
                 walk_of[node], node = start, via[node].earlier
             if walk_of.get(node) == start:
-                circle = [via[node]]
-                while circle[-1].earlier != node:
-                    circle.append(via[circle[-1].earlier])
-                return circle[::-1]
+                ring = [via[node]]
+                while ring[-1].earlier != node:
+                    ring.append(via[ring[-1].earlier])
+                return ring[::-1]
 
 
 class Limit(enum.StrEnum):
@@ -140,7 +140,7 @@ class LoopAnalysis:
     """The cycles that each pipe is busy. Hints and `hbrp` count; `nop` and `lnop` do not."""
     recurrence: Fraction
     chain: tuple[Line, ...]
-    """The slowest circle of dependencies through registers."""
+    """The slowest dependence cycle through registers."""
     stalls: dict[Stall, int]
     issues: tuple[Issue, ...]
     """Of each instruction of the route, in a steady pass."""
@@ -209,8 +209,8 @@ def analyse_loop(route: Sequence[Visit], cpu: Processor, hint: Line | None = Non
             faults.append((_LIMIT_OF_MISS[Miss.REPLACED if was_replaced else issue.miss], line))
     lines = [line for line, _ in route]
     faults += ((Limit.MISALIGNED_PAIR, line) for line in _misaligned(lines, issues, cpu))
-    recurrence, circle = slowest_circle(len(lines), list(_register_edges(lines, cpu)))
-    chain = [lines[edge.later] for edge in circle]
+    recurrence, ring = slowest_dependence_cycle(len(lines), list(_register_edges(lines, cpu)))
+    chain = [lines[edge.later] for edge in ring]
     first = min(range(len(chain)), key=lambda index: chain[index].address, default=0)
     pipes = _pipes(lines, cpu)
     return LoopAnalysis(

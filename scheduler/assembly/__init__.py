@@ -1,1 +1,1 @@
-"""Scheduling users' assembly: whole files in, whole files out. `driver` lists the passes."""
+"""The front end for users' assembly: whole files in, whole files out."""

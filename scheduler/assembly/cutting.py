@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from spulab.isa.assembler.statements import Comment, Directive, Label, Operation, Statement
-from spulab.isa.instruction_set import Flow, Unit
+from spulab.isa.abi import LINK, STACK_POINTER
+from spulab.isa.assembler.statements import Comment, Label, Operation, Statement
+from spulab.isa.instruction_set import Flow
 from spulab.isa.program import SourceLine
+from spulab.isa.traits import added_constant
 from spulab.scheduler.assembly.references import Place, References, takes_addresses
-from spulab.scheduler.assembly.source import BasicBlock, Function, Source, ends_block, is_padding
-from spulab.scheduler.ir.operations import Op, make
+from spulab.scheduler.assembly.source import Extent, Source, is_padding, plain_alignment
+from spulab.scheduler.ir.function import BasicBlock, Function
+from spulab.scheduler.ir.operations import Op, ends_block, make
 from spulab.support.errors import SpuError
 
 _MARKER = re.compile(r"\W*spulab:\s*(begin|end)\W*")
@@ -45,29 +48,27 @@ class _Cutter:
                 continue
             between = [self.statements[i] for i in waiting]
             for marker in filter(_marker, between):
-                if (_marker(marker) == "begin") == in_region:
-                    problem = "begins inside another" if in_region else "ends without having begun"
-                    raise SpuError(f"this marked region {problem}", marker.location)
-                selected = in_region = not in_region
+                selected = in_region = _cross(marker, in_region)
                 moved_marker = True
             if function is None or last is None or self._begins_function(last, between, statement):
                 function, between = self._open_function(function, last, waiting, index)
                 last, self._computes_jumps = None, False
-            self._computes_jumps |= (
-                statement.definition.mnemonic == "bi" and statement.arguments["ra"].value != 0
-            )
+            self._computes_jumps |= _is_computed_jump(statement)
             self._extend(function, last, between, statement, selected, moved_marker)
-            function.span = range(function.span.start, index + 1)
+            extent = self.source.extents[function]
+            extent.statements = range(extent.statements.start, index + 1)
             is_dead = self._last_flow is Flow.JUMP and not any(isinstance(s, Label) for s in between)
             is_dead &= (
                 last is not None and (statement.section, statement.offset) not in self.references.targets
             )
-            if not is_dead or statement.definition.unit not in (Unit.NOP, Unit.LNOP):
+            if not is_dead or not statement.definition.is_no_op:
                 self._last_flow = statement.definition.flow
             waiting, last, moved_marker = [], statement, False
         if function and last:
             self._close(function, last, waiting)
-        if in_region and not any(_marker(self.statements[i]) == "end" for i in waiting):
+        for marker in filter(_marker, (self.statements[i] for i in waiting)):
+            in_region = _cross(marker, in_region)
+        if in_region:
             begin = [statement for statement in self.statements if _marker(statement)][-1]
             raise SpuError("this marked region has no '# spulab: end'", begin.location)
 
@@ -114,7 +115,12 @@ class _Cutter:
             key=lambda n: (n not in self.source.exported, n.startswith(".L")),
             default=str(statement.location),
         )
-        function = Function(name, self.statements[start].location, statement.section, range(start, index + 1))
+        function = Function(name, self.statements[start].location, self.source.new_label)
+        self.source.extents[function] = Extent(statement.section, range(start, index + 1))
+        paddings = (self.statements[i] for i in own if i < start and is_padding(self.statements[i]))
+        function.keeps_start = any((plain_alignment(padding) or 0) > 8 for padding in paddings)
+        if not statement.section.executable:
+            function.pin('its section lacks the flag "x"', statement.location)
         if previous and last:
             self._close(previous, last, [i for i in waiting if i < start], function)
         self.source.functions.append(function)
@@ -131,7 +137,8 @@ class _Cutter:
             if following:
                 following.pin("code runs into it through data", data.location)
         elif following and following.section is last.section:
-            function.falls_into = following
+            self.source.extents[function].falls_into = following
+            following.keeps_start = True
 
     def _extend(
         self,
@@ -145,11 +152,12 @@ class _Cutter:
         """Adds an instruction, and what came before it, to the last block or to new ones."""
         is_open = last is not None and not (_ends_block(last) or self._is_computed_hint(last) or moved_marker)
         pending: list[Statement] = []
+        section = statement.section
 
         def block_for(offset: int, leads: bool) -> BasicBlock:
             nonlocal is_open
-            place = (function.section, offset)
-            labels = [s for s in pending if isinstance(s, Label) and s.section is function.section]
+            place = (section, offset)
+            labels = [s for s in pending if isinstance(s, Label) and s.section is section]
             leads |= place in self.references.targets or any(
                 self._is_leader(label, place) for label in labels
             )
@@ -158,7 +166,7 @@ class _Cutter:
                     (label.name for label in labels), key=lambda n: n in self.source.exported, default=None
                 )
                 block = BasicBlock(
-                    function, len(function.blocks), offset, label or self.source.new_label(), selected
+                    function, len(function.blocks), label or self.source.new_label(), offset, selected
                 )
                 function.blocks.append(block)
                 self.block_at[place] = block
@@ -167,15 +175,14 @@ class _Cutter:
             return function.blocks[-1]
 
         for other in between:
-            if other.section is function.section and is_padding(other):
-                function.alignment = max(function.alignment, _alignment(other))
+            if other.section is section and is_padding(other):
                 for offset in range(other.offset, other.offset + other.size, 4):
                     block = block_for(offset, False)
                     block.prelude += pending
                     block.code.append(make("lnop" if offset % 8 else "nop"))
                     pending = []
             else:
-                if other.uses_dot and other.section is function.section and takes_addresses(other):
+                if other.uses_dot and other.section is section and takes_addresses(other):
                     function.pin("a directive takes an address within it", other.location)
                 pending.append(other)
         block = block_for(
@@ -186,7 +193,7 @@ class _Cutter:
             if (
                 block.code
                 and isinstance(other, Label)
-                and other.section is function.section
+                and other.section is section
                 and _ends_block(statement)
             ):
                 block.branch_prelude.append(other)
@@ -196,7 +203,7 @@ class _Cutter:
                 block.prelude.append(other)
         comment = " ".join([*comments, statement.comment]).strip()
         block.code.append(Op(statement.definition, source=SourceLine(statement.location, comment)))
-        self.block_at.setdefault((function.section, statement.offset), block)
+        self.block_at.setdefault((section, statement.offset), block)
         if _ends_block(statement):
             own = [label.name for label in block.branch_prelude if isinstance(label, Label)]
             block.branch_label = own[0] if own else self.source.new_label()
@@ -230,17 +237,24 @@ def _marker(statement: Statement) -> str | None:
     return match and match[1]
 
 
-def _alignment(statement: Statement) -> int:
-    assert isinstance(statement, Directive)
-    amount = statement.operands.split(",")[0].strip()
-    if not amount.isdigit():
-        return 128
-    return int(amount) if statement.name == ".balign" else 1 << int(amount)
+def _cross(marker: Statement, in_region: bool) -> bool:
+    """Whether what follows a marker is in a region."""
+    if (_marker(marker) == "begin") == in_region:
+        problem = "begins inside another" if in_region else "ends without having begun"
+        raise SpuError(f"this marked region {problem}", marker.location)
+    return not in_region
+
+
+def _is_computed_jump(statement: Operation) -> bool:
+    definition = statement.definition
+    is_jump = definition.flow is Flow.JUMP and definition.jumps_to_register
+    return is_jump and statement.arguments["ra"].value != LINK
 
 
 def _moves_stack_far(statement: Operation) -> bool:
     """The ABI keeps 2,000 bytes below `$1` safe from interrupts, so accesses may pass only an `ai` of it."""
-    arguments = statement.arguments
-    if not statement.definition.writes or arguments["rt"].value != 1:
+    definition, arguments = statement.definition, statement.arguments
+    if not definition.writes or arguments["rt"].value != STACK_POINTER:
         return False
-    return statement.definition.mnemonic != "ai" or arguments["ra"].value != 1
+    immediates = tuple(arguments[name].value or 0 for name in definition.immediates if name in arguments)
+    return added_constant(definition, immediates) is None or arguments["ra"].value != STACK_POINTER

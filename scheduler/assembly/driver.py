@@ -1,4 +1,4 @@
-"""`spulab.schedule`: the row of passes over a whole file."""
+"""`spulab.schedule`: reads a file, runs the passes on each function, prints the result and checks its bytes."""
 
 from __future__ import annotations
 
@@ -7,23 +7,26 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
-from spulab.isa.assembler.driver import SourceOptions
-from spulab.isa.assembler.statements import read_statements
-from spulab.isa.processor import Processor, processor
-from spulab.scheduler.assembly.blocks import Settings
-from spulab.scheduler.assembly.calls import CallGraph
-from spulab.scheduler.assembly.expectations import Expectations, read_profile
-from spulab.scheduler.assembly.function import FunctionScheduler
-from spulab.scheduler.assembly.liveness import MOST_RESULTS, Liveness
-from spulab.scheduler.assembly.loops import find_loops
-from spulab.scheduler.assembly.origins import Tracker, assign_regions, pin_measured_code
-from spulab.scheduler.assembly.output import write_file
-from spulab.scheduler.assembly.reading import is_constant, read
+from spulab.isa.assembler.driver import Assembler, SourceOptions
+from spulab.isa.assembler.statements import parse_file
+from spulab.isa.processor import ProcessorLike, processor
+from spulab.scheduler.assembly.lifting import Lifter
+from spulab.scheduler.assembly.liveness import MOST_RESULTS
+from spulab.scheduler.assembly.output import Printer
+from spulab.scheduler.assembly.profiles import read_profile
+from spulab.scheduler.assembly.reading import read
 from spulab.scheduler.assembly.report import Scheduled
-from spulab.scheduler.assembly.source import Function, Source
-from spulab.scheduler.block.driver import Effort
-from spulab.scheduler.check.block import WrongSchedule
-from spulab.scheduler.layout.code import Layout
+from spulab.scheduler.assembly.reporting import report_on
+from spulab.scheduler.assembly.source import Source, offsets_of
+from spulab.scheduler.block.search import Effort
+from spulab.scheduler.check.claims import WrongSchedule, items_of
+from spulab.scheduler.check.decoding import Assembled
+from spulab.scheduler.check.file import Kept, Rewritten, WrongFunction, check_file
+from spulab.scheduler.compilation import Compilation, Settings
+from spulab.scheduler.ir.function import Function
+from spulab.scheduler.layout.code import as_written
+from spulab.scheduler.passes import Dump, run_passes
+from spulab.simulator.profile import Profile
 from spulab.support.errors import Location, SpuError, did_you_mean, shorten
 from spulab.support.progress import track
 
@@ -35,12 +38,13 @@ def schedule(
     effort: str = "default",
     no_alias: bool = False,
     functions: Iterable[str] | None = None,
-    results: int | None = None,
-    profile: Mapping[str, Any] | None = None,
+    results: int | Mapping[str, int] | None = None,
+    profile: Profile | Mapping[str, Any] | None = None,
     pipeline: bool = True,
     repair_hazards: bool = False,
-    cpu: Processor | str = "cbe",
+    cpu: ProcessorLike = "cbe",
     executor: Executor | None = None,
+    dump: str | None = None,
     include_dirs: Sequence[str | os.PathLike[str]] = (),
     defines: Mapping[str, str | int] | None = None,
     defsyms: Mapping[str, int] | None = None,
@@ -49,56 +53,83 @@ def schedule(
     """Rewrites assembly so that it computes the same and runs faster.
 
     `no_alias` promises that a function's pointer arguments and symbols lead to separate memory. `functions`
-    names the only ones to schedule. `results` is how many registers from `$3` global functions return.
-    `profile` is a run's `profile.to_dict()`. At `effort="best"`, searches run on `executor` if there is one.
-    The last four arguments are those of `assemble`.
+    names the only ones to schedule. `results` is how many registers from `$3` global functions return, for
+    all or by name. `profile` is a run's. At `effort="best"`, searches run on `executor` if there is one.
+    `dump` names the pass after which to keep the IR. The last four arguments are those of `assemble`.
     """
     if effort not in list(Effort):
         raise SpuError(f"unknown effort '{effort}'; choose from {', '.join(Effort)}")
-    if results is not None and results not in range(MOST_RESULTS + 1):
-        raise SpuError(f"a function returns from 0 to {MOST_RESULTS} registers, not {results}")
     settings = Settings(processor(cpu), Effort(effort), pipeline, repair_hazards, executor)
-    options = SourceOptions(include_dirs, defines or {}, defsyms or {}, preprocess)
-    source = read(read_statements(text, name, options, symbolic_registers=True))
+    dumped = None if dump is None else Dump(dump)
+    options = SourceOptions(include_dirs, defines or {}, defsyms or {}, preprocess, settings.cpu.instructions)
+    source = read(parse_file(text, name, options, symbolic_registers=True))
     _select(source, [functions] if isinstance(functions, str) else functions, name)
     tallies = {} if profile is None else read_profile(profile, source)
+    lifter = Lifter(source, _result_counts(source, results), settings.cpu)
+    printer = Printer(source, name, settings.cpu)
 
-    graph = CallGraph(source)
-    trackers = {function: Tracker(function, graph) for function in source.functions}
-    pin_measured_code(list(trackers.values()), graph)
-    liveness = Liveness(graph, trackers, results)
-    read_only = _read_only(source, trackers.values())
-    layouts: dict[Function, Layout] = {}
-    reports = []
+    reports, rewritten = [], []
     for function in track(source.functions, "Scheduling"):
         if not function.symbolic and not any(block.selected for block in function.blocks):
             continue
-        expected = Expectations(function, graph, tallies)
-        loops = find_loops(function, graph, expected.likely)
-        groups = [loop.blocks for loop in loops if loop.innermost]
-        in_loops = {block for blocks in groups for block in blocks}
-        groups += ((block,) for block in function.blocks if block not in in_loops)
-        assign_regions(trackers[function], groups, read_only, no_alias=no_alias)
-        try:
-            layout, report = FunctionScheduler(function, loops, graph, liveness, expected, settings).run()
-        except WrongSchedule as fault:
-            raise _refusal(f"the schedule of {function.name}", fault, function.location) from fault
-        layouts |= {function: layout} if layout else {}
-        reports.append(report)
+        lifter.lift(function, tallies, no_alias=no_alias)
+        compilation = Compilation(function, settings, printer.advance_to(function))
+        run_passes(compilation, dumped)
+        reports.append(report_on(compilation, lifter.liveness.results(function)))
+        if layout := compilation.layout:
+            section, spans = (
+                source.extents[function].section,
+                (offsets_of(function), printer.replace(function, layout)),
+            )
+            items = list(items_of(as_written(function))), list(items_of(layout))
+            rewritten.append(Rewritten(function.name, section, *spans, *items, lifter.claims(function)))
+    output = printer.finish()
+    _check(source, output, printer.kept, rewritten, settings, name)
+    return Scheduled(text=output, cpu=settings.cpu.name, functions=tuple(reports), dump=str(dumped or ""))
+
+
+def _check(
+    source: Source, output: str, kept: list[Kept], rewritten: list[Rewritten], settings: Settings, name: str
+) -> None:
+    instructions = settings.cpu.instructions
     try:
-        output = write_file(source, layouts, name, settings.cpu)
-    except WrongSchedule as fault:
-        raise _refusal("the text", fault, Location(name)) from fault
+        assembled = Assembler("the scheduled code", SourceOptions(instructions=instructions)).run(output)
     except SpuError as error:
-        advice = ("Pipelined loops take more room; try without them, or with fewer functions.",) * pipeline
+        advice = ["Pipelined loops take more room; try without them, or with fewer functions."]
+        notes = tuple(advice if settings.pipeline else ())
         raise SpuError(
-            f"the scheduled code does not assemble: {error.cause}", Location(name), advice
+            f"the scheduled code does not assemble: {error.cause}", Location(name), notes
         ) from None
-    return Scheduled(text=output, cpu=settings.cpu.name, functions=tuple(reports))
+    try:
+        check_file(
+            Assembled(source.assembled, instructions), Assembled(assembled, instructions), kept, rewritten
+        )
+    except WrongSchedule as fault:
+        what, place = "the text", Location(name)
+        if isinstance(fault, WrongFunction):
+            what = f"the schedule of {fault.name}"
+            place = next(function.location for function in source.functions if function.name == fault.name)
+        raise SpuError(f"the checker refused {what}, which is a fault of spulab's: {fault}", place) from fault
 
 
-def _refusal(what: str, fault: WrongSchedule, location: Location) -> SpuError:
-    return SpuError(f"the checker refused {what}, which is a fault of spulab's: {fault}", location)
+def _result_counts(source: Source, results: int | Mapping[str, int] | None) -> dict[Function, int]:
+    if results is None:
+        return {}
+    by_name = results if isinstance(results, Mapping) else {f.name: results for f in source.functions}
+    for count in results.values() if isinstance(results, Mapping) else [results]:
+        if count not in range(MOST_RESULTS + 1):
+            raise SpuError(f"a function returns from 0 to {MOST_RESULTS} registers, not {count}")
+    counts = {}
+    for function in source.functions:
+        # A function with several global entries returns for each.
+        names = {function.name} | {
+            name for b in function.blocks for name in b.names if name in source.exported
+        }
+        if not isinstance(results, Mapping):
+            counts[function] = by_name[function.name]
+        elif names <= by_name.keys():
+            counts[function] = max(by_name[name] for name in names)
+    return counts
 
 
 def _select(source: Source, names: Iterable[str] | None, file: str) -> None:
@@ -114,11 +145,3 @@ def _select(source: Source, names: Iterable[str] | None, file: str) -> None:
         chosen.add(source.blocks[name].function)
     for block in source.all_blocks():
         block.selected &= block.function in chosen
-
-
-def _read_only(source: Source, trackers: Iterable[Tracker]) -> set[str]:
-    """The labels of constant data, in sections that no instruction is seen to store to."""
-    stored = {source.labels[name].section for t in trackers for name in t.stored_to if name in source.labels}
-    return {
-        name for name, label in source.labels.items() if is_constant(label) and label.section not in stored
-    }

@@ -3,24 +3,26 @@
 The ABI holds at global symbols, and nowhere else: a local function must keep whatever its callers go on to
 read, and where control may go to code that cannot be seen, every register matters.
 
-Assembly does not say how many of `$3` to `$74` carry a global function's results. Every one of them that it
-writes may. So may one that it leaves alone, since an argument can be handed back: that is taken to go as far
-as `$10`, or the last argument that it reads, or the last register that it writes for no other reader.
+Assembly does not say how many of `$3` to `$74` carry a global function's results, and even one that it never
+names may be an argument that it hands back. So all of them do, unless the user or a C prototype says otherwise.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
 
+from spulab.isa.abi import FIRST_ARGUMENT, LINK, MOST_ARGUMENTS, PRESERVED, STACK_POINTER, VOLATILE
 from spulab.isa.instruction_set import Flow
-from spulab.scheduler.assembly.calls import CallGraph, flow_of
+from spulab.scheduler.assembly.calls import CallGraph
 from spulab.scheduler.assembly.origins import Tracker
-from spulab.scheduler.assembly.source import FIRST_SYMBOLIC, BasicBlock, Function, target_of
-from spulab.scheduler.ir.operations import FIRST_ARGUMENT, LINK, PRESERVED, STACK, VOLATILE
+from spulab.scheduler.ir.function import BasicBlock, Function
+from spulab.scheduler.ir.operations import FIRST_SYMBOLIC, target_of
+from spulab.scheduler.optimise.rewrites import rearranged
 
-MOST_RESULTS = 72
-USUAL_RESULTS = 8
+MOST_RESULTS = MOST_ARGUMENTS
+_RESULTS_BESIDE_SYMBOLIC = 8
+"""A function with symbolic registers asks for room, so of those that it never names it keeps only `$3` to `$10`."""
+_FEWEST_WIPED = 4
 EVERY = (1 << FIRST_SYMBOLIC) - 1
 
 
@@ -37,7 +39,7 @@ def _first(count: int) -> int:
 
 
 _PASSED = _first(MOST_RESULTS)
-_KEPT = mask_of((STACK, *PRESERVED))
+_KEPT = mask_of((STACK_POINTER, *PRESERVED))
 _CALL_NEEDS = _KEPT | _PASSED | 1 << 2
 
 Live = dict[BasicBlock, int]
@@ -58,13 +60,16 @@ class _Watched(Live):
 
 
 class Liveness:
-    def __init__(self, graph: CallGraph, trackers: Mapping[Function, Tracker], results: int | None) -> None:
+    def __init__(
+        self, graph: CallGraph, trackers: Mapping[Function, Tracker], results: Mapping[Function, int]
+    ) -> None:
+        """`results` has the number of result registers of those functions for which it is known."""
         self.graph, self.source, self.trackers = graph, graph.source, trackers
         self._given_results = results
         self._blocks = list(self.source.all_blocks())
         self._effects = {block: _reads_and_writes(block) for block in self._blocks}
         self._contexts = {function: graph.contexts(function) for function in self.source.functions}
-        self._labels = {f: [b for b in f.blocks if graph.is_address_taken(b)] for f in self.source.functions}
+        self._labels = {f: [b for b in f.blocks if b.address_taken] for f in self.source.functions}
         self._hidden = {function: self._has_hidden_callers(function) for function in self.source.functions}
         self._calls_private_code = any(
             graph.may_be_called(block) and not graph.is_exported(block)
@@ -72,9 +77,9 @@ class Liveness:
             for block in labels
         )
         mentioned = mask_of(r for b in self._blocks for op in b.code for r in (*op.sources, op.result or 0))
-        self._spare = mask_of(VOLATILE) & ~_first(USUAL_RESULTS if results is None else results) & ~mentioned
+        self._unmentioned = mask_of(VOLATILE) & ~mentioned
         self._read = self._solve(self._read_outside)
-        self._results = self._infer_results()
+        self._results = {function: self._result_registers(function) for function in self.source.functions}
         self.before = self._solve(self.outside)
         """What matters at the start of each block."""
 
@@ -86,15 +91,21 @@ class Liveness:
         """The registers that carry results, or None if the ABI has no say in what the function keeps."""
         if self._hidden[function] or not self._keeps_abi(function):
             return None
-        returns = (
-            b for b in function.blocks if b in self.trackers[function].returns or flow_of(b) is Flow.STOP
-        )
-        return mask_of(register for block in returns for register in members(self._results[block]))
+        return self._results[function] & ~self._spare(function)
+
+    def _spare(self, function: Function) -> int:
+        if not function.symbolic:
+            return 0
+        return self._unmentioned & ~_first(self._given_results.get(function, _RESULTS_BESIDE_SYMBOLIC))
+
+    def _result_registers(self, function: Function) -> int:
+        """It may return on behalf of the functions that jump into it."""
+        if wipes_registers(function):
+            return mask_of(VOLATILE)
+        return _first(max(self._given_results.get(other, MOST_RESULTS) for other in self._contexts[function]))
 
     def _within(self, block: BasicBlock) -> list[BasicBlock]:
-        onward = (
-            () if flow_of(block) is Flow.CALL else (self.source.following(block), self.source.target(block))
-        )
+        onward = () if block.flow is Flow.CALL else (block.following, block.target)
         return [other for other in onward if other and other.function is block.function]
 
     def _after(self, block: BasicBlock, live: Live, outside: Callable[[BasicBlock, Live], int]) -> int:
@@ -122,7 +133,7 @@ class Liveness:
             for entry in context.blocks:
                 if self.graph.calls[entry] and exported in (None, self.graph.is_exported(entry)):
                     for call in self.graph.calls[entry]:
-                        following = self.source.following(call)
+                        following = call.following
                         mask |= live[following] if following else EVERY * (exported is False)
         return mask & EVERY
 
@@ -131,7 +142,7 @@ class Liveness:
         mask = (
             self._after_calls(block.function, live) if block in self.trackers[block.function].returns else 0
         )
-        for other in (self.source.following(block), self.source.target(block)):
+        for other in (block.following, block.target):
             if other:
                 mask |= live[other] & (-1 if other.function is block.function else EVERY)
         return mask
@@ -139,13 +150,13 @@ class Liveness:
     def outside(self, block: BasicBlock, live: Live | None = None) -> int:
         """What matters after a block, besides what its function's own blocks need straight away."""
         live = self.before if live is None else live
-        function, flow = block.function, flow_of(block)
-        target, following = self.source.target(block), self.source.following(block)
+        function, flow = block.function, block.flow
+        target, following = block.target, block.following
         mask = 0
         if flow is Flow.CALL:
             mask = self._call_needs(block, live)
         elif flow is Flow.STOP:
-            mask = self._return_needs(block, live) | _first(USUAL_RESULTS) | 1 << LINK
+            mask = self._return_needs(block, live) | self._results[function] | _first(1) | 1 << LINK
         elif block in self.trackers[function].returns:
             mask = self._return_needs(block, live)
         elif block.branch and block.branch.definition.indirect:
@@ -162,19 +173,19 @@ class Liveness:
                 if following
                 else EVERY * (flow is not Flow.STOP or bool(function.pinned))
             )
-        return mask & ~self._spare if function.symbolic else mask
+        return mask & ~self._spare(function)
 
     def _foreign_needs(self, block: BasicBlock) -> int:
         branch = block.code[-1]
         name = target_of(branch)
         if name is None:
-            by_abi = not self._calls_private_code and not branch.definition.mnemonic.startswith("bisled")
+            by_abi = not self._calls_private_code and not branch.definition.depends_on_machine
         else:
             by_abi = name in self.source.exported or (name.isidentifier() and name not in self.source.labels)
         return _CALL_NEEDS if by_abi and branch.result in (None, LINK) else EVERY
 
     def _call_needs(self, block: BasicBlock, live: Live) -> int:
-        target, following = self.source.target(block), self.source.following(block)
+        target, following = block.target, block.following
         mask = live[target] & EVERY if target else 0
         later = live[following] if following else 0
         if target is None or self.graph.is_exported(target):
@@ -185,15 +196,15 @@ class Liveness:
         function = block.function
         if self._hidden[function]:
             return EVERY
-        mask = 1 << STACK | self._after_calls(function, live, exported=False)
+        mask = 1 << STACK_POINTER | self._after_calls(function, live, exported=False)
         if self._keeps_abi(function):
-            mask |= _KEPT | self._results[block] | self._after_calls(function, self._read, exported=True)
+            mask |= _KEPT | self._results[function] | self._after_calls(function, self._read, exported=True)
         return mask
 
     def _is_unused(self, function: Function) -> bool:
         """Nothing in the file enters it, and nothing outside can."""
         head = function.blocks[0]
-        used = self.graph.calls[head] or self.graph.arrivals[function] or self.graph.is_address_taken(head)
+        used = self.graph.calls[head] or self.graph.arrivals[function] or head.address_taken
         return not used and not self.graph.is_exported(head)
 
     def _keeps_abi(self, function: Function) -> bool:
@@ -205,7 +216,7 @@ class Liveness:
     def _has_hidden_callers(self, function: Function) -> bool:
         graph = self.graph
         for context in self._contexts[function]:
-            if self._is_unused(context) and self._given_results is None and not context.symbolic:
+            if self._is_unused(context) and context not in self._given_results and not context.symbolic:
                 return True
             if any(graph.is_entry(block) and not graph.is_exported(block) for block in self._labels[context]):
                 return True
@@ -215,69 +226,19 @@ class Liveness:
                 return True
         return False
 
-    def _infer_results(self) -> Live:
-        """For each block, the result registers if the function were to return at its end."""
-        if self._given_results is not None:
-            return dict.fromkeys(self._blocks, _first(self._given_results))
-        starts = dict.fromkeys(self._blocks, _Written())
-        ends = dict(starts)
-        unread = {b: _unread_in(b) & ~self._after(b, self._read, self._read_outside) for b in self._blocks}
-        changed = True
-        while changed:
-            changed = False
-            for block in self._blocks:
-                ends[block] = end = self._written_after(block, starts[block], unread[block])
-                jump = None if flow_of(block) is Flow.CALL else self.source.target(block)
-                computed = self._labels[block.function] if block.code[-1].definition.indirect else []
-                for other in filter(None, (self.source.following(block), jump, *computed)):
-                    joined = starts[other].joined(end)
-                    changed |= joined != starts[other]
-                    starts[other] = joined
-        arguments = {function: self._arguments_read(function) for function in self.source.functions}
-        results = {}
-        for block, end in ends.items():
-            last = ((end.unread | arguments[block.function]) & _PASSED).bit_length() - FIRST_ARGUMENT
-            results[block] = _first(MOST_RESULTS if end.by_call else max(USUAL_RESULTS, last))
-            results[block] |= end.registers & _PASSED
-        return results
 
-    def _written_after(self, block: BasicBlock, start: _Written, unread: int) -> _Written:
-        writes = self._effects[block][1]
-        if flow_of(block) is Flow.CALL:
-            target = self.source.target(block)
-            if target is None or self.graph.is_exported(target):
-                return _Written(by_call=True)
-            start = start._replace(registers=start.registers | mask_of(self.graph.clobbered_by(block)))
-        by_call = start.by_call and not writes >> FIRST_ARGUMENT & 1
-        return _Written(start.registers | writes, start.unread & ~writes | unread, by_call)
-
-    def _arguments_read(self, function: Function) -> int:
-        own = mask_of(register for block in function.blocks for op in block.code for register in op.sources)
-        return self._read[function.blocks[0]] & own
-
-
-class _Written(NamedTuple):
-    """On some way to a place, since the entry or the last call by the ABI."""
-
-    registers: int = 0
-    unread: int = 0
-    """Those whose value no instruction of the file reads."""
-    by_call: bool = False
-    """Whether `$3` still holds that call's result, which may be handed on whole."""
-
-    def joined(self, other: _Written) -> _Written:
-        return _Written(
-            self.registers | other.registers, self.unread | other.unread, self.by_call or other.by_call
-        )
-
-
-def _unread_in(block: BasicBlock) -> int:
-    unread: set[int] = set()
-    for op in block.code:
-        unread.difference_update(op.sources)
-        if op.result is not None:
-            unread.add(op.result)
-    return mask_of(unread)
+def wipes_registers(function: Function) -> bool:
+    """Whether it seems to clear secrets: it returns with zeros in several registers that nothing has read."""
+    for block in function.blocks:
+        zeroed: set[int] = set()
+        for op in block.code:
+            zeroed.difference_update(op.sources, [op.result])
+            if op.result is not None and not op.sources and rearranged(op, ()) == (0,) * 16:
+                zeroed.add(op.result)
+        returns = block.flow is Flow.JUMP and block.code[-1].definition.indirect
+        if returns and len(zeroed.intersection(VOLATILE)) >= _FEWEST_WIPED:
+            return True
+    return False
 
 
 def _reads_and_writes(block: BasicBlock) -> tuple[int, int]:

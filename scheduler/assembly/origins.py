@@ -9,19 +9,22 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 
+from spulab.isa.abi import STACK_POINTER
 from spulab.isa.instruction_set import Flow, Memory, Unit
-from spulab.scheduler.assembly.calls import CallGraph, flow_of
-from spulab.scheduler.assembly.source import FIRST_SYMBOLIC, BasicBlock, Function, is_filler
-from spulab.scheduler.ir.operations import ANYWHERE, READ_ONLY, STACK, Op, is_move, symbol_and_offset
+from spulab.isa.traits import address_carriers, only_chooses, word_shift
+from spulab.scheduler.analysis.sums import address_sources
+from spulab.scheduler.assembly.calls import CallGraph
+from spulab.scheduler.assembly.source import Source
+from spulab.scheduler.ir.function import BasicBlock, Function
+from spulab.scheduler.ir.operations import ANYWHERE, FIRST_SYMBOLIC, READ_ONLY, Op, symbol_and_offset
 
 Origins = frozenset[str]
 State = list[Origins]
 
 _NUMBER: Origins = frozenset()
 _UNKNOWN, _LOADED, _SHIFTED = "?", "(loaded)", ">>"
-_COMPARES = ("ceq", "cgt", "clgt", "fc")
-_MAKE_NUMBERS = (*_COMPARES, "shl", "mpy", "fsm", "gb", "clz", "cb", "ch", "cw", "cd", "cg", "bg")
-_CHOOSE = (*_COMPARES, "selb", "shufb", "rotqby")
+_COMPUTED = "(computed)"
+"""Beside the others, once arithmetic has been done on them."""
 
 
 def _entry(register: int) -> Origins:
@@ -41,40 +44,40 @@ def _named(op: Op) -> Origins:
 
 
 def _address(op: Op, state: State) -> Origins:
-    return _named(op).union(*(state[r] for r in op.sources[op.definition.memory is Memory.STORE :]))
+    return _named(op).union(*(state[register] for register in address_sources(op))) - {_COMPUTED}
 
 
 def _result(op: Op, state: State, link: int | None, tables: Mapping[str, Origins]) -> Origins:
-    definition, mnemonic = op.definition, op.definition.mnemonic
+    definition = op.definition
     if definition.memory is Memory.LOAD:
         address = _address(op, state)
         if len(address) == 1 and min(address) in tables:
             return tables[min(address)]
-        restores_link = mnemonic == "lqd" and op.result == link and op.sources == (STACK,)
+        restores_link = op.result == link and op.sources == (STACK_POINTER,)
         return _entry(op.result or 0) if restores_link else frozenset({_LOADED})
     if definition.unit in (Unit.SPR, Unit.BR):
         return frozenset({_UNKNOWN})
-    if mnemonic == "mpya":
-        return state[op.sources[2]]
-    if mnemonic == "rotqby":
-        return state[op.sources[0]]
-    origins = _named(op).union(*(state[register] for register in op.sources))
-    count = op.immediates[0] if op.immediates else None
     # A pointer that is shifted down and up again, to align it, is still that pointer.
-    if mnemonic in ("rotmi", "rotmai") and isinstance(count, int):
-        return frozenset(f"{_SHIFTED}{-count}:{o}" for o in origins if not o.startswith(_SHIFTED))
-    if mnemonic == "shli" and count != 0:
-        prefix = f"{_SHIFTED}{count}:"
-        return frozenset(origin.removeprefix(prefix) for origin in origins if origin.startswith(prefix))
-    masks = mnemonic == "andi" and isinstance(count, int) and count >= 0
-    numeric = mnemonic.startswith(_MAKE_NUMBERS) and not mnemonic.startswith("shlqby") and count != 0
-    return _NUMBER if masks or numeric or definition.opaque else origins
+    if bits := word_shift(definition, op.immediates):
+        shifted = state[op.sources[0]] - {_COMPUTED}
+        prefix = f"{_SHIFTED}{abs(bits)}:"
+        if bits < 0:
+            origins = frozenset(prefix + origin for origin in shifted if not origin.startswith(_SHIFTED))
+        else:
+            origins = frozenset(
+                origin.removeprefix(prefix) for origin in shifted if origin.startswith(prefix)
+            )
+    else:
+        carriers = address_carriers(definition, op.immediates)
+        pairs = zip(definition.reads, op.sources, strict=True)
+        origins = _named(op).union(*(state[register] for name, register in pairs if name in carriers))
+    return origins | {_COMPUTED} if origins and not _hands_on(op) else origins
 
 
 def _hands_on(op: Op) -> bool:
     """Whether an address that goes in can only come out whole."""
-    mnemonic = op.definition.mnemonic
-    return is_move(op) or mnemonic.startswith(_CHOOSE) or (mnemonic == "iohl" and bool(_named(op)))
+    is_half = any(isinstance(text, str) and text.endswith(("@h", "@l")) for text in op.immediates)
+    return not op.sources or is_half or only_chooses(op.definition, op.immediates)
 
 
 class Tracker:
@@ -93,6 +96,10 @@ class Tracker:
         """By a block's index and a position in its code."""
         self.stored_to: set[str] = set()
         self.escaped: set[str] = set()
+        self.branch_targets: dict[BasicBlock, Origins] = {}
+        """Of each branch through a register."""
+        self.stack_slots: dict[int | str, Origins] = {}
+        """What is stored at each displacement from `$1`."""
         for block, state in self._solve().items():
             self._observe(block, list(state))
 
@@ -101,8 +108,10 @@ class Tracker:
         symbolic = [_NUMBER] * len(self.function.symbolic)
         unknown = [frozenset({_UNKNOWN})] * FIRST_SYMBOLIC + symbolic
         arguments = [_entry(register) for register in range(FIRST_SYMBOLIC)] + symbolic
-        continued = [arguments[r] if r in (self.link, STACK) else unknown[r] for r in range(len(unknown))]
-        labels = [block for block in blocks if graph.is_address_taken(block) and not graph.is_entry(block)]
+        continued = [
+            arguments[r] if r in (self.link, STACK_POINTER) else unknown[r] for r in range(len(unknown))
+        ]
+        labels = [block for block in blocks if block.address_taken and not graph.is_entry(block)]
         computes_jumps = any(
             op.definition.indirect and op.definition.flow is not Flow.CALL and op.sources[-1:] != (self.link,)
             for block in blocks
@@ -122,7 +131,7 @@ class Tracker:
                 states[block], waiting[block] = new, None
 
         for block in blocks:
-            if any(other.function is not self.function for other in graph.jumps[block]):
+            if any(other.function is not self.function for other in block.jumps_in):
                 merge(block, arguments if graph.is_exported(block) else continued)
             if graph.is_entry(block):
                 merge(block, arguments)
@@ -135,22 +144,27 @@ class Tracker:
             for op in block.code:
                 if op.result is not None:
                     state[op.result] = _result(op, state, self.link, self.graph.source.tables)
-            onward = [graph.source.following(block)]
-            if flow_of(block) is Flow.CALL:
+            onward = [block.following]
+            if block.flow is Flow.CALL:
                 for register in graph.clobbered_by(block):
                     state[register] = unknown[register]
             elif block.branch and block.branch.definition.indirect:
                 onward += [] if self._is_return(block.branch, state) else labels
             else:
-                onward.append(graph.source.target(block))
+                onward.append(block.target)
             for other in onward:
                 if other and other.function is self.function:
                     merge(other, state)
         return {block: states.get(block, unknown) for block in blocks}
 
     def _is_return(self, branch: Op, state: State) -> bool:
-        plain = branch.definition.mnemonic.startswith("bi") and branch.definition.flow is not Flow.CALL
-        return plain and self.link is not None and state[branch.sources[-1]] == _entry(self.link)
+        if (
+            not branch.definition.jumps_to_register
+            or branch.definition.flow is Flow.CALL
+            or self.link is None
+        ):
+            return False
+        return state[branch.sources[-1]] - {_COMPUTED} == _entry(self.link)
 
     def _observe(self, block: BasicBlock, state: State) -> None:
         for position, op in enumerate(block.code):
@@ -160,11 +174,16 @@ class Tracker:
                 self.computed_with |= address
                 if definition.memory is Memory.STORE:
                     self.stored_to |= address
-                    self.escaped |= state[op.sources[0]]
+                    self.escaped |= state[op.sources[0]] - {_COMPUTED}
+                    if address_sources(op) == (STACK_POINTER,):
+                        earlier = self.stack_slots.get(op.immediates[0], _NUMBER)
+                        self.stack_slots[op.immediates[0]] = earlier | state[op.sources[0]]
             elif definition.flow.is_branch:
+                if definition.jumps_to_register:
+                    self.branch_targets[block] = state[op.sources[-1]]
                 if definition.indirect and self._is_return(op, state):
                     self.returns.add(block)
-                elif definition.flow is not Flow.CALL and definition.mnemonic.startswith("bi"):
+                elif definition.flow is not Flow.CALL and definition.jumps_to_register:
                     names = {name for other in self.function.blocks for name in other.names}
                     if _NUMBER < state[op.sources[-1]] <= names:
                         self.local_jumps.add(block)
@@ -182,17 +201,43 @@ def pin_measured_code(trackers: Sequence[Tracker], graph: CallGraph) -> None:
         function = tracker.function
         for name in sorted(tracker.computed_with & graph.source.blocks.keys()):
             graph.source.pin_from(name, f"{function.name} computes with the address of {name}")
-        if f"${tracker.link}" in tracker.computed_with:
+        if f"${tracker.link}" in tracker.computed_with or _may_alter_link_in_memory(tracker):
             for context in graph.contexts(function):
                 for caller in graph.callers_of(context):
                     caller.function.pin(f"{function.name} computes with its return address", caller.location)
+        for block, origins in tracker.branch_targets.items():
+            _pin_possible_targets(block, origins, tracker, graph.source)
+
+
+def _may_alter_link_in_memory(tracker: Tracker) -> bool:
+    """By arithmetic on something loaded, which is then jumped to, or stored where the link is restored from."""
+    altered = {_COMPUTED, _LOADED}
+    restores = (op for block in tracker.function.blocks for op in block.code if op.result == tracker.link)
+    slots = (op.immediates[0] for op in restores if op.definition.memory is Memory.LOAD and op.immediates)
+    sinks = (*tracker.branch_targets.values(), *(tracker.stack_slots.get(slot, _NUMBER) for slot in slots))
+    return f"${tracker.link}" in tracker.escaped and any(altered <= origins for origins in sinks)
+
+
+def _pin_possible_targets(block: BasicBlock, origins: Origins, tracker: Tracker, source: Source) -> None:
+    """An address that went through memory or another function may have been any label's, plus an offset.
+
+    Compilers count on from no label that `.type` calls a function, so those stay free unless the arithmetic is
+    in sight.
+    """
+    place = block.code[-1].source and block.code[-1].source.location
+    if not origins:
+        source.pin_all(f"{tracker.function.name} branches to an address that comes from a number", place)
+    elif _COMPUTED in origins or not (block in tracker.returns or origins <= source.blocks.keys()):
+        suspects = source.address_taken & source.blocks.keys()
+        for name in sorted(suspects if _COMPUTED in origins else suspects - source.typed):
+            source.pin_from(name, f"{tracker.function.name} may branch to an offset from {name}", place)
 
 
 def assign_regions(
     tracker: Tracker, groups: Iterable[Sequence[BasicBlock]], read_only: set[str], *, no_alias: bool
 ) -> None:
     """Gives each load and store its region. Regions are compared only within a group of blocks."""
-    calls = any(flow_of(block) is Flow.CALL for block in tracker.function.blocks)
+    calls = any(block.flow is Flow.CALL for block in tracker.function.blocks)
     escaped = {_UNKNOWN} if calls else tracker.escaped
     for blocks in groups:
         accesses = [
@@ -207,7 +252,7 @@ def assign_regions(
             )
             for block in blocks
             for position, op in enumerate(block.code)
-            if op.definition.memory is not Memory.NONE and not is_filler(op)
+            if op.definition.memory is not Memory.NONE
         ]
         # Origins that one pointer may have all belong to the same region.
         regions: dict[str, str] = {}

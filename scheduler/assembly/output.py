@@ -1,20 +1,24 @@
-"""Writes the new file, and reads it back to see that it says what was checked."""
+"""Prints the new file, and notes for the checker where each part of the source is said to have gone."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container
 
-from spulab.isa.assembler.statements import Comment, Label, Operation, Statement, read_statements
-from spulab.isa.instruction_set import Flow, OperandKind
+from spulab.isa.assembler.statements import Label, Operation, Statement
+from spulab.isa.instruction_set import Flow
+from spulab.isa.linking.objects import Section, align_up
 from spulab.isa.processor import Processor
 from spulab.scheduler.analysis.paths import Clock
-from spulab.scheduler.assembly.source import Function, Source, is_padding, target_of
-from spulab.scheduler.check.block import WrongSchedule
-from spulab.scheduler.ir.listing import spell
-from spulab.scheduler.ir.operations import Op
-from spulab.scheduler.layout.code import Layout, Piece
-from spulab.scheduler.optimise.rewrites import pooled
+from spulab.scheduler.assembly.source import Source, is_padding, plain_alignment
+from spulab.scheduler.check.file import Kept
+from spulab.scheduler.ir.function import Function
+from spulab.scheduler.ir.listing import spell_for_gnu
+from spulab.scheduler.ir.operations import Op, target_of
+from spulab.scheduler.layout.code import Fragment, Layout
+from spulab.scheduler.optimise.rewrites import POOL_SECTION, pooled
+from spulab.simulator.timing.step import LINE
 
 _HEADER = (
     "# Scheduled by spulab. After each instruction: its cycle since the last label, and its source line."
@@ -22,60 +26,132 @@ _HEADER = (
 _COMMENT_COLUMN = 34
 
 
-def write_file(source: Source, layouts: Mapping[Function, Layout], name: str, cpu: Processor) -> str:
-    """Everything but the functions in `layouts` passes through, at the alignment that it had."""
-    lines = [_HEADER]
-    starts = {function.span.start: function for function in source.functions}
-    moved = set()
-    """The sections in which what comes next may have been displaced."""
-    expected: dict[int, Op] = {}
-    index = 0
-    while index < len(source.statements):
-        statement, function = source.statements[index], starts.get(index)
-        if function in layouts:
-            assert function is not None
-            for text, op in _function(function, layouts[function], name, cpu):
-                lines.append(text)
-                expected |= {len(lines): op} if op else {}
-            moved.add(function.section)
-            index = function.span.stop
-            continue
-        if statement.section in moved and (function or _starts_data(source.statements, index)):
-            moved.discard(statement.section)
-            others = (
-                f.alignment for f in source.functions if f.section is statement.section and f not in layouts
-            )
-            lines += _realign(statement.offset, max([16, *others]))
-        lines.append(_statement(statement))
-        index += 1
-    constants = {op.immediates[0]: pooled(op) for op in expected.values() if pooled(op)}
-    lines += _pool(
-        {label: content for label, content in constants.items() if content and label not in source.labels}
-    )
-    text = "\n".join(lines) + "\n"
-    _read_back(text, expected)
-    return text
+class Printer:
+    """All but the functions that are given a layout passes through, at the place in a line that it had."""
 
+    def __init__(self, source: Source, name: str, cpu: Processor) -> None:
+        self.source, self.name, self.cpu = source, name, cpu
+        self.kept: list[Kept] = []
+        self._lines = [_HEADER]
+        self._next = 0
+        """The index of the first statement that has not been printed."""
+        self._offsets: defaultdict[Section, int] = defaultdict(int)
+        self._open: dict[Section, int] = {}
+        """The index in `kept` of the stretch that each section is in, if it is in one."""
+        self._changed: set[Section] = set()
+        self._constants: dict[str, bytes] = {}
 
-def _starts_data(statements: Sequence[Statement], index: int) -> bool:
-    """Whether it is data, or a label of data."""
-    while isinstance(statements[index], Label | Comment) and index + 1 < len(statements):
-        index += 1
-    return bool(statements[index].size) and not is_padding(statements[index])
+    def advance_to(self, function: Function) -> int:
+        """Prints what comes before it, and gives the offset that its section has reached."""
+        extent = self.source.extents[function]
+        self._pass_through(extent.statements.start)
+        return self._offsets[extent.section]
 
+    def replace(self, function: Function, layout: Layout) -> range:
+        """Prints the layout in place of the function that was advanced to, and gives its offsets."""
+        section = self.source.extents[function].section
+        if section not in self._changed:
+            self._changed.add(section)
+            self._lines.append(f"\t.balign {LINE},,1\t# adds nothing, but starts the section on a line")
+        self._open.pop(section, None)
+        self._pad(section, (layout.addresses[0] - self._offsets[section]) % LINE)
+        start = self._offsets[section]
+        self._function(section, layout)
+        self._offsets[section] += layout.size
+        self._next = self.source.extents[function].statements.stop
+        return range(start, start + layout.size)
 
-def _realign(offset: int, alignment: int) -> list[str]:
-    words, odd_bytes = divmod(offset % alignment, 4)
-    pads = [f"\t{'lnop' if word % 2 else 'nop'}" for word in range(words)]
-    return [f"\t.balign {alignment}", *pads, *[f"\t.skip {odd_bytes}"] * bool(odd_bytes)]
+    def finish(self) -> str:
+        self._pass_through(len(self.source.statements))
+        missing = {label: data for label, data in self._constants.items() if label not in self.source.labels}
+        if missing:
+            self._lines += [f'\t.section {POOL_SECTION},"a",@progbits', "\t.align 4"]
+        for label, data in sorted(missing.items()):
+            words = (f"0x{data[at : at + 4].hex()}" for at in range(0, 16, 4))
+            self._lines += [f"{label}:", f"\t.long {', '.join(words)}"]
+        return "\n".join(self._lines) + "\n"
 
+    def _pass_through(self, stop: int) -> None:
+        starts = {extent.statements.start for extent in self.source.extents.values()}
+        for index in range(self._next, stop):
+            self._keep(self.source.statements[index], starts_function=index in starts)
+        self._next = stop
 
-def _pool(constants: Mapping[int | str, bytes]) -> Iterator[str]:
-    if constants:
-        yield from ('\t.section .rodata.spulab,"a",@progbits', "\t.align 4")
-    for label, content in sorted(constants.items(), key=lambda item: item[1]):
-        yield f"{label}:"
-        yield "\t.long " + ", ".join(f"0x{content[at : at + 4].hex()}" for at in range(0, 16, 4))
+    def _keep(self, statement: Statement, *, starts_function: bool = False) -> None:
+        section = statement.section
+        if section not in self._open and (starts_function or self._needs_its_place(statement)):
+            self._pad(section, (statement.offset - self._offsets[section]) % max(LINE, section.alignment))
+            self._open[section] = len(self.kept)
+            self.kept.append(Kept(section, range(statement.offset, statement.offset), self._offsets[section]))
+        if section in self._open:
+            stretch = self.kept[self._open[section]]
+            span = range(stretch.span.start, statement.offset + statement.size)
+            self.kept[self._open[section]] = stretch._replace(span=span)
+            self._offsets[section] += statement.size
+        elif is_padding(statement):
+            self._offsets[section] = align_up(self._offsets[section], plain_alignment(statement) or 1)
+        self._lines.append(_statement(statement))
+
+    def _needs_its_place(self, statement: Statement) -> bool:
+        if isinstance(statement, Label):
+            return not statement.name.startswith(".L") or statement.name in self.source.address_taken
+        return plain_alignment(statement) is None if is_padding(statement) else statement.size > 0
+
+    def _pad(self, section: Section, size: int) -> None:
+        words = size // 4
+        if words % 2:
+            self._lines.append("\tlnop" if self._offsets[section] % 8 else "\tnop")
+        if words > 1:
+            self._lines.append(f"\t.rept {words // 2}; nop; lnop; .endr")
+        self._offsets[section] += size
+
+    def _function(self, section: Section, layout: Layout) -> None:
+        ops = [op for fragment in layout.fragments for op in fragment.code]
+        used = {immediate for op in ops for immediate in op.immediates}
+        targets = {target_of(op) for op in ops}
+        present = {op.source for op in ops}
+        self._constants |= {str(op.immediates[0]): data for op in ops if (data := pooled(op))}
+        clock = Clock(self.cpu)
+        for fragment, lines in zip(layout.fragments, layout.lines, strict=True):
+            if targets.intersection(fragment.names) or fragment.is_new or fragment.note:
+                clock = Clock(self.cpu)
+            self._heading(section, fragment, used, present)
+            for position, (op, line) in enumerate(zip(fragment.code, lines, strict=True), 1):
+                if position == len(fragment.code):
+                    self._lines += (f"{label}:" for label in fragment.branch_labels if label in used)
+                clock.issue(line)
+                self._lines.append(self._instruction(op, clock.cycle))
+            if fragment.flow in (Flow.JUMP, Flow.CALL):
+                clock = Clock(self.cpu)
+
+    def _instruction(self, op: Op, cycle: int) -> str:
+        remarks = [f"{cycle:>3}"]
+        if op.source:
+            place = op.source.location
+            file = "line " if place.file == self.name else f"{os.path.basename(place.file)}:"
+            remarks += [_comment(f"{file}{place.line}"), _comment(op.source.text)]
+        return f"\t{spell_for_gnu(op):<{_COMMENT_COLUMN}} # {'  '.join(remarks)}".rstrip()
+
+    def _heading(
+        self, section: Section, fragment: Fragment, used: set[int | str], present: Container[object]
+    ) -> None:
+        for block in fragment.carries:
+            for statement in block.prelude:
+                if statement.section is section:
+                    self._lines.append(_statement(statement))
+                else:
+                    self._keep(statement)
+            # A label that only marked the branch is put back there if a hint needs it.
+            labels = (statement for statement in block.branch_prelude if isinstance(statement, Label))
+            self._lines += (label.text for label in labels if label.name not in used)
+            for op in block.ops:
+                if op.source and op.source.text and op.source not in present:
+                    self._lines.append(
+                        f"\t# (line {op.source.location.line} is gone) {_comment(op.source.text)}"
+                    )
+        if fragment.note:
+            self._lines.append(f"\t# {fragment.note}")
+        self._lines += (f"{label}:" for label in fragment.labels if label in used)
 
 
 def _comment(text: str) -> str:
@@ -85,68 +161,9 @@ def _comment(text: str) -> str:
 def _statement(statement: Statement) -> str:
     if isinstance(statement, Label):
         return statement.text
-    comment = f"# {_comment(statement.comment)}" if statement.comment else ""
-    return f"\t{statement.text}\t{comment}".rstrip() if statement.text else f"\t{comment}"
-
-
-def _function(
-    function: Function, layout: Layout, name: str, cpu: Processor
-) -> Iterator[tuple[str, Op | None]]:
-    ops = [op for piece in layout.pieces for op in piece.code]
-    used = {immediate for op in ops for immediate in op.immediates}
-    targets = {target_of(op) for op in ops}
-    present = {op.source for op in ops}
-    yield "\t.align 3", None
-    if layout.pieces[0].parity:
-        yield "\tnop", None
-    clock = Clock(cpu)
-    for piece, lines in zip(layout.pieces, layout.lines, strict=True):
-        if targets.intersection(piece.names) or piece.note:
-            clock = Clock(cpu)
-        yield from ((text, None) for text in _heading(piece, used, present))
-        for position, (op, line) in enumerate(zip(piece.code, lines, strict=True)):
-            if position + 1 == len(piece.code):
-                yield from ((f"{label}:", None) for label in piece.branch_labels if label in used)
-            clock.issue(line)
-            remarks = [f"{clock.cycle:>3}"]
-            if op.source:
-                place = op.source.location
-                file = "line " if place.file == name else f"{os.path.basename(place.file)}:"
-                remarks += [_comment(f"{file}{place.line}"), _comment(op.source.text)]
-            yield f"\t{spell(op):<{_COMMENT_COLUMN}} # {'  '.join(remarks)}".rstrip(), op
-        if piece.flow in (Flow.JUMP, Flow.CALL):
-            clock = Clock(cpu)
-
-
-def _heading(piece: Piece, used: set[int | str], present: Container[object]) -> Iterator[str]:
-    for block in piece.carries:
-        yield from map(_statement, block.prelude)
-        # A label that only marked the branch is put back there if a hint needs it.
-        for statement in block.branch_prelude:
-            if isinstance(statement, Label) and statement.name not in used:
-                yield statement.text
-        for op in block.ops:
-            if op.source and op.source.text and op.source not in present:
-                yield f"\t# (line {op.source.location.line} is gone) {_comment(op.source.text)}"
-    if piece.note:
-        yield f"\t# {piece.note}"
-    yield from (f"{label}:" for label in piece.labels if label in used)
-
-
-def _read_back(text: str, expected: Mapping[int, Op]) -> None:
-    found = {
-        s.location.line: s for s in read_statements(text, "the scheduled code") if isinstance(s, Operation)
-    }
-    for line, op in expected.items():
-        statement = found.get(line)
-        if statement is None or statement.definition is not op.definition:
-            raise WrongSchedule(f"'{spell(op)}' does not read back as itself")
-        arguments, definition = statement.arguments, op.definition
-        registers = [arguments[name].value for name in (*definition.reads, *["rt"] * definition.writes)]
-        others = [arguments[o.name] for o in definition.operands if o.kind is not OperandKind.REGISTER]
-        same = all(
-            immediate in (argument.value, argument.text)
-            for immediate, argument in zip(op.immediates, others, strict=False)
-        )
-        if not same or registers != [*op.sources, *[op.result] * definition.writes]:
-            raise WrongSchedule(f"'{spell(op)}' does not read back as itself")
+    text, remark = statement.text, statement.comment
+    if isinstance(statement, Operation) and not statement.definition.built_in and not statement.symbols:
+        word = statement.section.data[statement.offset : statement.offset + 4]
+        text, remark = f".long 0x{word.hex()}", f"{text} {remark}"
+    comment = f"# {_comment(remark)}" if remark else ""
+    return f"\t{text}\t{comment}".rstrip() if text else f"\t{comment}"

@@ -3,25 +3,40 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 
-from spulab.isa.assembler.statements import Argument, Directive, Label, Operation, Statement
+from spulab.isa.assembler.statements import Argument, Directive, Label, Operation, SourceFile, Statement
 from spulab.isa.instruction_set import Flow, Memory, OperandKind
 from spulab.isa.program import SourceLine
 from spulab.scheduler.assembly.cutting import cut
+from spulab.scheduler.assembly.distances import pin_measured_distances
 from spulab.scheduler.assembly.references import References, takes_addresses, transfers
-from spulab.scheduler.assembly.source import FIRST_SYMBOLIC, Function, Source, is_padding
-from spulab.scheduler.ir.operations import Op
+from spulab.scheduler.assembly.source import Source, is_padding
+from spulab.scheduler.ir.function import Function
+from spulab.scheduler.ir.operations import FIRST_SYMBOLIC, Op, target_of
 
 _NAME = r"\s*[A-Za-z_.$][\w.$]*\s*"
 _NAME_OR_DIFFERENCE = re.compile(rf"{_NAME}(-{_NAME})?")
 
 
-def read(statements: Sequence[Statement]) -> Source:
-    source = Source(statements)
+def read(file: SourceFile) -> Source:
+    source = Source(file)
     _Reader(source).run()
+    _add_edges(source)
     source.tables = _jump_tables(source)
+    pin_measured_distances(source)
     return source
+
+
+def _add_edges(source: Source) -> None:
+    for function in source.functions:
+        falls_into = source.extents[function].falls_into
+        after_last = falls_into.blocks[0] if falls_into else None
+        for block, following in zip(function.blocks, [*function.blocks[1:], after_last], strict=True):
+            block.following = None if block.flow is Flow.JUMP else following
+            block.target = source.blocks.get(target_of(block.branch) or "") if block.branch else None
+            block.address_taken = not source.address_taken.isdisjoint(block.names)
+            if block.target and block.flow is not Flow.CALL:
+                block.target.jumps_in.append(block)
 
 
 def is_constant(label: Label) -> bool:
@@ -51,9 +66,8 @@ class _Reader:
         for function in self.source.functions:
             for block in function.blocks:
                 for index, op in enumerate(block.code):
-                    if written := self.references.operations.get(
-                        (function.section, block.offset + 4 * index)
-                    ):
+                    place = self.source.extents[function].section, block.offset + 4 * index
+                    if written := self.references.operations.get(place):
                         block.code[index] = self._op(function, written, op.source)
         for statement in self.source.statements:
             if takes_addresses(statement):
@@ -80,6 +94,8 @@ class _Reader:
 
     def _immediate(self, function: Function, statement: Operation, operand: str) -> int | str:
         argument = statement.arguments[operand]
+        if not argument.movable:
+            function.pin(f"'{statement.text}' computes with a symbol that is set again", statement.location)
         place = self.references.place(statement, operand) if transfers(statement) else None
         if place is None:
             if argument.uses_dot or operand == "branch":
@@ -119,9 +135,8 @@ class _Reader:
             if statement.name == ".org" or (
                 statement.uses_dot and statement.name == ".set" and statement.size
             ):
-                for function in self.source.functions:
-                    if function.section is statement.section:
-                        function.pin("its section has fixed offsets", statement.location)
+                for function in self.source.in_section(statement.section):
+                    function.pin("its section has fixed offsets", statement.location)
         if not plain:
             self._pin_named(statement.symbols, statement)
 

@@ -69,6 +69,8 @@ class Scheduled:
     """GNU assembly that builds in place of the source."""
     cpu: str
     functions: tuple[FunctionReport, ...]
+    dump: str = field(default="", repr=False)
+    """The IR after the pass that was asked for."""
 
     def to_dict(self) -> dict[str, Any]:
         """The report, in a form that `json` can write."""

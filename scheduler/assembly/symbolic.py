@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from spulab.isa.abi import STACK_POINTER
 from spulab.isa.instruction_set import Flow
-from spulab.scheduler.assembly.calls import CallGraph, flow_of
 from spulab.scheduler.assembly.liveness import EVERY, Liveness, mask_of, members
-from spulab.scheduler.assembly.source import FIRST_SYMBOLIC, BasicBlock, Function
-from spulab.scheduler.ir.operations import STACK
+from spulab.scheduler.ir.function import BasicBlock, Function
+from spulab.scheduler.ir.operations import FIRST_SYMBOLIC
 from spulab.support.errors import Location, SpuError, shorten
 
 
-def choose_homes(function: Function, graph: CallGraph, liveness: Liveness) -> dict[int, int]:
+def choose_registers(function: Function, liveness: Liveness, registers: int) -> dict[int, int]:
     """Where each register is between blocks. A machine register is in itself."""
-    homes = {register: register for register in range(FIRST_SYMBOLIC)}
+    register_of = {register: register for register in range(FIRST_SYMBOLIC)}
     if not function.symbolic:
-        return homes
-    _refuse_what_cannot_be_allocated(function, graph, liveness)
+        return register_of
+    _refuse_what_cannot_be_allocated(function, liveness)
     boundaries = {
         mask for block in function.blocks for mask in (liveness.before[block], liveness.after(block))
     }
@@ -29,21 +29,23 @@ def choose_homes(function: Function, graph: CallGraph, liveness: Liveness) -> di
         for mask in boundaries:
             together |= mask if mask >> number & 1 else 0
         if together:
-            taken = mask_of(homes[other] for other in members(together) if other in homes)
-            home = next((r for r in range(FIRST_SYMBOLIC - 1, STACK, -1) if not taken >> r & 1), None)
-            if home is None:
+            taken = mask_of(register_of[other] for other in members(together) if other in register_of)
+            own_register = next(
+                (r for r in range(registers - 1, STACK_POINTER, -1) if not taken >> r & 1), None
+            )
+            if own_register is None:
                 raise SpuError(f"no register is free for {shorten(name)}", _first_use(function, number))
-            homes[number] = home
-    return homes
+            register_of[number] = own_register
+    return register_of
 
 
-def _refuse_what_cannot_be_allocated(function: Function, graph: CallGraph, liveness: Liveness) -> None:
+def _refuse_what_cannot_be_allocated(function: Function, liveness: Liveness) -> None:
     names = {number: shorten(name) for name, number in function.symbolic.items()}
     if function.pinned:
         raise SpuError(
             f"cannot allocate the symbolic registers of {function.name}: {function.pinned}", function.location
         )
-    written = _written_before(function, graph)
+    written = _written_before(function)
     for block in function.blocks:
         for op in block.code:
             for number in sorted((names.keys() & op.sources) - written[block]):
@@ -53,7 +55,7 @@ def _refuse_what_cannot_be_allocated(function: Function, graph: CallGraph, liven
                 )
             written[block].add(op.result)
         call = block.code[-1]
-        if flow_of(block) is Flow.CALL:
+        if block.flow is Flow.CALL:
             place = call.source and call.source.location
             if call.result in names:
                 raise SpuError("a call must link through a machine register", place)
@@ -67,13 +69,13 @@ def _refuse_what_cannot_be_allocated(function: Function, graph: CallGraph, liven
                 )
 
 
-def _written_before(function: Function, graph: CallGraph) -> dict[BasicBlock, set[int | None]]:
+def _written_before(function: Function) -> dict[BasicBlock, set[int | None]]:
     """What may have been written on some way to each block."""
-    labels = [block for block in function.blocks if graph.is_address_taken(block)]
+    labels = [block for block in function.blocks if block.address_taken]
 
     def onward(block: BasicBlock) -> list[BasicBlock]:
         computed = labels if block.code[-1].definition.indirect else []
-        others = (graph.source.following(block), graph.source.target(block), *computed)
+        others = (block.following, block.target, *computed)
         return [other for other in others if other and other.function is function]
 
     written: dict[BasicBlock, set[int | None]] = {block: set() for block in function.blocks}

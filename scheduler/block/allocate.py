@@ -1,7 +1,7 @@
 """Register allocation for a block whose instructions are already in order.
 
 One walk along the instructions. When registers run out, the value whose next use is furthest away leaves
-its register (Belady's rule): it is stored, unless a recipe can make it again, and comes back some cycles
+its register (Belady's rule): it is stored, unless a maker can make it again, and comes back some cycles
 before it is needed. A free register is reused as late as possible, which leaves the next pass room to move.
 """
 
@@ -11,7 +11,8 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from spulab.scheduler.ir.operations import SPILLS, STACK, Block, Op, is_tied, make, move
+from spulab.isa.abi import STACK_POINTER
+from spulab.scheduler.ir.operations import SPILLS, Block, Op, is_tied, make, move
 
 _RELOAD_AHEAD = 12
 """Cycles: a load's latency, and as much again to find an idle slot in."""
@@ -157,7 +158,7 @@ class _Allocator:
             self.resting_slots.append((self.now, self.slot.pop(value)))
 
     def _is_stored(self, value: int) -> bool:
-        return value in self.block.recipes or value in self.slot
+        return value in self.block.rematerialisable or value in self.slot
 
     def _evict(self, in_use: Collection[int], used_after: int) -> bool:
         can_store = bool(self.resting_slots) or self.slots_used < len(self.block.spill_area)
@@ -185,13 +186,15 @@ class _Allocator:
         else:
             self.slot[value] = self.block.spill_area[self.slots_used]
             self.slots_used += 1
-        self.code.append(make("stqd", None, register, STACK, immediate=self.slot[value], region=SPILLS))
+        self.code.append(
+            make("stqd", None, register, STACK_POINTER, immediate=self.slot[value], region=SPILLS)
+        )
 
     def _reload(self, value: int, register: int) -> None:
-        if recipe := self.block.recipes.get(value):
-            self.code.append(recipe.renamed(register, tuple(self.register[v] for v in recipe.sources)))
+        if maker := self.block.rematerialisable.get(value):
+            self.code.append(maker.renamed(register, tuple(self.register[v] for v in maker.sources)))
         else:
-            self.code.append(make("lqd", register, STACK, immediate=self.slot[value], region=SPILLS))
+            self.code.append(make("lqd", register, STACK_POINTER, immediate=self.slot[value], region=SPILLS))
         self._hold(register, value)
 
     def _leave(self) -> Op | None:

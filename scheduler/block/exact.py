@@ -13,9 +13,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, NamedTuple
 
+from spulab.isa.processor import EVEN, ODD
 from spulab.scheduler.analysis.graph import Graph
 from spulab.scheduler.block.order import by_time
-from spulab.scheduler.ir.operations import EVEN, ODD
 from spulab.support.progress import track
 
 if TYPE_CHECKING:

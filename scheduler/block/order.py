@@ -14,9 +14,8 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
 from spulab.isa.instruction_set import Unit
-from spulab.isa.processor import Processor
+from spulab.isa.processor import EVEN, ODD, Processor
 from spulab.scheduler.analysis.graph import Graph
-from spulab.scheduler.ir.operations import EVEN, ODD
 
 _CANDIDATES = 6
 """How many ready instructions a pipe looks at before it idles."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from spulab.isa.instruction_set import Flow, Unit
-from spulab.isa.processor import Processor
+from spulab.isa.processor import EVEN, ODD, Processor
 from spulab.scheduler.analysis.graph import Graph
 from spulab.scheduler.analysis.paths import Clock, Line, Visit
-from spulab.scheduler.ir.operations import EVEN, ODD, Op, make
+from spulab.scheduler.ir.operations import Op, make
 
 NOP, LNOP, HBRP = make("nop"), make("lnop"), make("hbrp")
 HINT_REACH = 255

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable
 
+from spulab.isa.processor import EVEN
 from spulab.scheduler.analysis.graph import Graph
-from spulab.scheduler.ir.operations import EVEN, Block, Op, is_tied, move
+from spulab.scheduler.ir.operations import Block, Op, is_tied, move
 
 
 def explicit_ops(block: Block) -> list[Op]:
-    """The block's instructions, with the recipes and copies that any allocation of them needs."""
+    """The block's instructions, with the rematerialisable and copies that any allocation of them needs."""
     last_use = {source: position for position, op in enumerate(block.ops) for source in op.sources}
     last_use.update(dict.fromkeys(block.kept, len(block.ops)))
     made = set(block.entry.values())
@@ -19,14 +20,14 @@ def explicit_ops(block: Block) -> list[Op]:
 
     def make_ready(values: Iterable[int]) -> None:
         for value in values:
-            if value in block.recipes and value not in made:
+            if value in block.rematerialisable and value not in made:
                 made.add(value)
-                ops.append(block.recipes[value])
+                ops.append(block.rematerialisable[value])
 
     for position, op in enumerate(block.ops):
         if is_tied(op) and last_use[op.sources[0]] > position:
-            copy, recipe = next(fresh), block.recipes.get(op.sources[0])
-            ops.append(recipe.renamed(copy, recipe.sources) if recipe else move(copy, op.sources[0], EVEN))
+            copy, maker = next(fresh), block.rematerialisable.get(op.sources[0])
+            ops.append(maker.renamed(copy, maker.sources) if maker else move(copy, op.sources[0], EVEN))
             op = op.renamed(op.result, (copy, *op.sources[1:]))
         make_ready(op.sources)
         ops.append(op)

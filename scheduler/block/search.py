@@ -1,6 +1,6 @@
-"""The row of passes for one block: order the values, allocate, order the machine code, place.
+"""The row of searcher for one block: order the values, allocate, order the machine code, place.
 
-No single ranking suits all code, so several go through the passes and the timing model picks the winner.
+No single ranking suits all code, so several go through them and the timing model picks the winner.
 The search is limited by work and never by the clock, so its result is the same on every machine.
 """
 
@@ -15,14 +15,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from spulab.isa.instruction_set import Flow, Unit
-from spulab.isa.processor import Processor
+from spulab.isa.processor import EVEN, ODD, Processor
 from spulab.scheduler.analysis.bound import block_bound
 from spulab.scheduler.analysis.graph import Graph, build_graph
 from spulab.scheduler.block import exact, order
 from spulab.scheduler.block.allocate import OutOfRegisters, allocate
 from spulab.scheduler.block.place import HBRP, HINT_REACH, measure, place
 from spulab.scheduler.block.prepare import explicit_ops, with_reuse_edges
-from spulab.scheduler.ir.operations import EVEN, LOCALS, ODD, Block, Op
+from spulab.scheduler.ir.operations import LOCALS, Block, Op, Schedule
 from spulab.simulator.timing.hazards import ERRATUM_RUN, FIRST_HBRP_WITHIN, SECOND_HBRP_WITHIN
 
 _HBRP_DUE = (FIRST_HBRP_WITHIN // 2 - 1, SECOND_HBRP_WITHIN // 2 - 1)
@@ -51,66 +51,69 @@ _BUDGETS = {
 }
 
 
-class Schedule(NamedTuple):
-    ops: list[Op]
-    """Machine code to start on an 8-byte boundary, with the prologue, the epilogue and the branch."""
-    cycles: int
-    """On an empty pipeline; for a loop, of a steady pass."""
-    bound: int
-    spill_bytes: int
+class _Strategy(NamedTuple):
+    """One way to rank a block's instructions."""
 
-    @property
-    def optimal(self) -> bool:
-        return self.cycles <= self.bound
+    urgency: float
+    """0 follows the source, which is frugal with registers; 1 follows the critical path."""
+    jitter: int
+    """The most cycles by which chance moves an instruction's rank."""
+    reuses_registers: bool
+    """Whether a value waits until the register that it belongs in is free."""
+
+
+_FIRST_STRATEGIES = (_Strategy(0, 0, True), _Strategy(0.5, 0, True), _Strategy(1, 0, True))
+_JITTERS = (0, 4, 16)
+_REUSE = (True, True, True, False, True)
+
+
+def _strategies(noise: random.Random) -> Iterator[_Strategy]:
+    """The three that suit most code, and then mixtures of them."""
+    yield from _FIRST_STRATEGIES
+    mixtures = zip(itertools.cycle(_JITTERS), itertools.cycle(_REUSE))
+    for jitter, reuses_registers in itertools.islice(mixtures, len(_FIRST_STRATEGIES), None):
+        yield _Strategy(noise.random(), jitter, reuses_registers)
 
 
 def search(
     block: Block,
     cpu: Processor,
-    effort: Effort,
-    hint: Op | None,
-    prefetch: bool,
-    executor: Executor | None,
+    effort: Effort = Effort.DEFAULT,
+    executor: Executor | None = None,
+    *,
     to_beat: Schedule | None = None,
 ) -> Schedule:
-    passes = _Passes(block, cpu, _BUDGETS[effort], hint, prefetch, executor)
+    """Raises `OutOfRegisters` if no order that was tried fits the block's registers."""
+    searcher = _Search(block, cpu, _BUDGETS[effort], executor)
     best, best_times = to_beat, None
 
     def consider(times: Sequence[int], *, exactly: bool = False) -> None:
         nonlocal best, best_times
         try:
-            found = passes.finish(times, exactly=exactly)
+            found = searcher.finish(times, exactly=exactly)
         except OutOfRegisters:
             return
         if best is None or (found.cycles, len(found.ops)) < (best.cycles, len(best.ops)):
             best, best_times = found, times
 
     def is_done() -> bool:
-        return best is not None and best.cycles <= passes.bound
+        return best is not None and best.cycles <= searcher.bound
 
-    orders = passes.orders()
+    orders = searcher.orders()
     while not is_done() and (times := next(orders, None)) is not None:
         consider(times)
     if effort is Effort.BEST and best_times and not is_done():
-        for candidate in (best_times, passes.improved(best_times)):
+        for candidate in (best_times, searcher.improved(best_times)):
             if not is_done():
                 consider(candidate, exactly=True)
-    best = best or passes.finish(range(len(passes.graph)))
-    return best if best is to_beat else best._replace(bound=passes.bound)
+    best = best or searcher.finish(range(len(searcher.graph)))
+    return best if best is to_beat else best._replace(bound=searcher.bound)
 
 
-class _Passes:
-    def __init__(
-        self,
-        block: Block,
-        cpu: Processor,
-        budget: _Budget,
-        hint: Op | None,
-        prefetch: bool,
-        executor: Executor | None,
-    ) -> None:
+class _Search:
+    def __init__(self, block: Block, cpu: Processor, budget: _Budget, executor: Executor | None) -> None:
         self.block, self.cpu, self.budget, self.executor = block, cpu, budget, executor
-        self.hint, self.prefetch = hint, prefetch
+        self.hint, self.prefetch = block.hint, block.prefetch
         self.kept = block.kept
         ops = explicit_ops(block)
         self.graph = build_graph(ops, cpu)
@@ -118,7 +121,7 @@ class _Passes:
         odd_slots = sum(self.graph.pipes)
         even_is_full = len(ops) - odd_slots > max(odd_slots, 0.8 * self.bound)
         self.move_pipe = ODD if even_is_full else EVEN
-        if hint and not block.loops:
+        if block.hint and not block.loops:
             self.bound = max(self.bound, cpu.hint_delay)
         for_branch = set(block.branch.sources if block.branch else ())
         self.afterwards = {
@@ -131,23 +134,22 @@ class _Passes:
         """Cycles for the instructions over values, the most promising first."""
         size, budget = len(self.graph), self.budget
         count = min(max(budget.instructions // (size + 1), budget.fewest_rankings), budget.most_rankings)
-        graphs = (with_reuse_edges(self.block, self.graph), self.graph)
+        reusing = with_reuse_edges(self.block, self.graph)
         urgency = [self.bound - tail for tail in self.graph.tails()]
         pace = self.bound / (size + 1)
-        pressures = self._pressures()
+        # The first limit suits most blocks, so it serves twice.
+        limits = self._pressures()
+        pressures = itertools.chain(limits[:1], itertools.cycle(limits))
         noise = random.Random(size)
         seen = set()
-        for attempt in range(count):
-            # 0 follows the source, which is frugal with registers; 1 follows the critical path.
-            weight = (0, 0.5, 1)[attempt] if attempt < 3 else noise.random()
-            jitter = 0 if attempt < 3 else (0, 4, 16)[attempt % 3]
+        for (weight, jitter, reuses_registers), pressure in zip(
+            itertools.islice(_strategies(noise), count), pressures, strict=False
+        ):
             keys = [
                 (1 - weight) * pace * n + weight * urgency[n] + jitter * noise.random() for n in range(size)
             ]
-            graph = graphs[attempt % 5 == 3]
-            rules = order.Rules(
-                afterwards=self.afterwards, pressure=pressures[max(attempt - 1, 0) % len(pressures)]
-            )
+            graph = reusing if reuses_registers else self.graph
+            rules = order.Rules(afterwards=self.afterwards, pressure=pressure)
             times = order.shorten_lives(graph, self._shortest(graph, keys, rules), self.kept)
             if (key := tuple(times)) not in seen:
                 seen.add(key)
@@ -165,10 +167,16 @@ class _Passes:
         idle = sum(value in self.kept and value not in read for value in held)
         registers = len(block.registers)
         free = registers - idle - 2
-        limits = [free, free - 8, free // 2, 0]
         if block.spill_area:
-            limits = [registers - 6, free - 10, registers + 24, registers - 24]
-        return [order.Pressure(limit, len(read.intersection(held)), self.kept) for limit in limits]
+            limits = {
+                "nearly all registers": registers - 6,
+                "no spill of idle values": free - 10,
+                "spills for overlap": registers + 24,
+                "room for reloads": registers - 24,
+            }
+        else:
+            limits = {"all that are free": free, "a margin": free - 8, "half": free // 2, "the least": 0}
+        return [order.Pressure(limit, len(read.intersection(held)), self.kept) for limit in limits.values()]
 
     def improved(self, times: Sequence[int]) -> list[int]:
         """What CP-SAT makes of this order. Seeing the whole of a straight block, it may raise the bound."""

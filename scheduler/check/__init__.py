@@ -1,1 +1,1 @@
-"""The checkers. They share no reasoning with the passes, so that they share no mistake."""
+"""The checker. It shares no reasoning with the passes, so that they share no mistake."""

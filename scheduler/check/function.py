@@ -10,111 +10,25 @@ A pipelined loop is followed through its prologue P and once through its kernel 
 covers n passes of the source's body B, then P;K must also leave the same state as B^n;P. By induction
 P;K^i is B^(ni);P, so each exit is right for every pass count. (The idea is Tristan and Leroy's, POPL 2010.)
 
-Taken on trust: what the code outside the function needs, and the regions of the source's accesses.
+Taken on trust: what the code outside the function needs, and which of the source's accesses may overlap.
 """
 
 from __future__ import annotations
 
-import copy
-from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from spulab.isa.instruction_set import Flow, Unit
-from spulab.isa.program import LOCAL_STORE_SIZE
-from spulab.scheduler.check.block import WrongSchedule
+from spulab.isa.abi import STACK_POINTER
+from spulab.isa.instruction_set import Flow, OperandKind
+from spulab.isa.traits import branch_test
+from spulab.scheduler.check.claims import Claims, Cut, Item, KernelHead, Place, Places, Slot, WrongSchedule
 from spulab.scheduler.check.terms import Terms, World
 from spulab.scheduler.ir.listing import spell
-from spulab.scheduler.ir.operations import EVEN, SPILLS, STACK, Op, is_move, move, symbol_and_offset
+from spulab.scheduler.ir.operations import Op, is_spill
 
 _MOST_STEPS = 2_000_000
 _MOST_TESTS = 4000
-_PART_BYTES = frozenset(count for count in range(32) if count % 8)
-"""Shifts by whole bytes are known by their bytes, whichever instruction made them."""
-
-
-@dataclass(frozen=True)
-class Cut:
-    block: int
-
-
-@dataclass(frozen=True)
-class KernelHead:
-    """Marks where a pipelined loop starts to repeat."""
-
-
-Item = Op | str | Cut | KernelHead
-"""A string is a label."""
-
-
-@dataclass(frozen=True)
-class Claims:
-    matters: Mapping[int, frozenset[int]]
-    """At each cut, in the source's names."""
-    needed_outside: Mapping[int, frozenset[int]]
-    """When control leaves the function, or calls, from the block that starts at each cut."""
-    homes: Mapping[int, int]
-    entries: frozenset[str]
-    """The labels that other code may come to."""
-    spill_area: range = range(0)
-    """Offsets from `$1` that nothing else uses."""
-
-
-class _LinearTerms(Terms):
-    """Knows sums of any registers, as a loop's addresses are."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._recipes: dict[int, tuple[int, Sequence[tuple[int, int]]]] = {}
-        self._linear: dict[int, tuple[Counter[int], int]] = {}
-
-    def apply(self, op: Op, sources: Sequence[int]) -> int:
-        term = super().apply(op, sources)
-        mnemonic = op.definition.mnemonic
-        if is_move(op) or self.constant(term):
-            return term
-        if mnemonic in ("a", "ai", "il", "ila"):
-            self._recipes[term] = self._sum(sources, op.immediates)
-        elif mnemonic == "sf":
-            self._recipes[term] = 0, [(sources[0], -1), (sources[1], 1)]
-        elif mnemonic == "shli" and op.immediates[0] in _PART_BYTES:
-            self._recipes[term] = 0, [(sources[0], 1 << int(op.immediates[0]))]
-        return term
-
-    def _sum(
-        self, sources: Sequence[int], immediates: Sequence[int | str]
-    ) -> tuple[int, list[tuple[int, int]]]:
-        parts = [symbol_and_offset(immediate) for immediate in immediates]
-        symbols = [self.named("symbol", symbol) for symbol, _ in parts if symbol is not None]
-        return sum(offset for _, offset in parts), [(term, 1) for term in (*sources, *symbols)]
-
-    def _expand(self, constant: int, parts: Sequence[tuple[int, int]]) -> tuple[Counter[int], int]:
-        factors: Counter[int] = Counter()
-        for term, factor in parts:
-            if content := self.constant(term):
-                constant += factor * int.from_bytes(content[:4], "big")
-                continue
-            inner, offset = self._linear.get(term) or (Counter([term]), 0)
-            constant += factor * offset
-            factors.update({unknown: factor * own % LOCAL_STORE_SIZE for unknown, own in inner.items()})
-        return factors, constant % LOCAL_STORE_SIZE
-
-    def address(
-        self, sources: Sequence[int], immediates: Sequence[int | str]
-    ) -> tuple[tuple[Hashable, ...], int]:
-        # A term's number is higher than those of its parts, so rising order works from the inside out.
-        needed, waiting = set(), list(sources)
-        for term in waiting:
-            if term in self._recipes and term not in self._linear and term not in needed:
-                needed.add(term)
-                waiting += (part for part, _ in self._recipes[term][1])
-        for term in sorted(needed):
-            self._linear[term] = self._expand(*self._recipes[term])
-        factors, constant = self._expand(*self._sum(sources, immediates))
-        unknowns = frozenset(
-            (term, f % LOCAL_STORE_SIZE) for term, f in factors.items() if f % LOCAL_STORE_SIZE
-        )
-        return (self.named("sum", unknowns),), constant
 
 
 class _Code:
@@ -128,27 +42,32 @@ class _Code:
 class _Run:
     code: _Code
     position: int
-    side: str
+    is_source: bool
     world: World
-    registers: dict[int, int]
+    held: dict[Place, int]
     block: int
-    floats: set[int] = field(default_factory=set)
-    written: set[int] = field(default_factory=set)
-    inputs: set[int] = field(default_factory=set)
+    claims: Claims
+    frame: int | None = None
+    """The term that `$1` must hold when a spill slot is used."""
+    written: set[Place] = field(default_factory=set)
+    inputs: set[Place] = field(default_factory=set)
     """Read before they were written. Forks share it."""
 
-    def read(self, register: int) -> int:
-        if register not in self.written:
-            self.inputs.add(register)
-        known = self.registers.get(register)
-        return self.world.terms.named(self.side, register) if known is None else known
+    def read(self, place: Place) -> int:
+        if place not in self.written:
+            self.inputs.add(place)
+        if place not in self.held:
+            self.held[place] = self._unwritten(place)
+        return self.held[place]
+
+    def _unwritten(self, place: Place) -> int:
+        if self.is_source and isinstance(place, int) and (maker := self.claims.constants.get(place)):
+            return World(self.world.terms).run(maker, [self.read(source) for source in maker.sources])
+        return self.world.terms.named("unknown", self.is_source, place)
 
     def fork(self, position: int) -> _Run:
-        shared = {id(item): item for item in (self.world.terms, *self.world.done.values())}
-        world = copy.deepcopy(self.world, shared)
-        registers, floats, written = dict(self.registers), set(self.floats), set(self.written)
-        return _Run(
-            self.code, position, self.side, world, registers, self.block, floats, written, self.inputs
+        return replace(
+            self, position=position, world=self.world.fork(), held=dict(self.held), written=set(self.written)
         )
 
     def advance(self, *, until: Cut | None = None, marks: bool = False) -> Item | None:
@@ -168,28 +87,42 @@ class _Run:
                     self.position = target
                 elif flow.is_branch or flow is Flow.STOP:
                     return item
-                elif item.definition.unit not in (Unit.NOP, Unit.LNOP, Unit.HINT):
+                elif not item.definition.is_filler:
                     self._execute(item)
         raise WrongSchedule("the code loops without a test")
 
     def _execute(self, op: Op) -> None:
-        if op.region == SPILLS:
-            # A slot counts as one more register, whose number is its offset below the stack.
-            slot = int(op.immediates[0])
-            op = move(slot, op.sources[0], EVEN) if op.result is None else move(op.result, slot, EVEN)
+        if is_spill(op) and not self.is_source:
+            slot = self._slot(op)
+            source, result = (op.sources[0], slot) if op.result is None else (slot, op.result)
+            self._write(result, self.read(source))
+            return
         term = self.world.run(op, [self.read(register) for register in op.sources])
-        if op.definition.opaque:
-            self.floats.add(term)
         if op.result is not None:
-            self.registers[op.result] = term
-            self.written.add(op.result)
+            self._write(op.result, term)
+
+    def _write(self, place: Place, term: int) -> None:
+        if place == STACK_POINTER and not self.is_source and term != self.read(place):
+            # What the slots held now lies at other offsets.
+            self.held = {other: held for other, held in self.held.items() if not isinstance(other, Slot)}
+        self.held[place] = term
+        self.written.add(place)
+
+    def _slot(self, op: Op) -> Slot:
+        is_displaced = any(operand.kind is OperandKind.DISPLACEMENT for operand in op.definition.operands)
+        offset = op.immediates[0] if is_displaced and op.sources[-1] == STACK_POINTER else None
+        if not isinstance(offset, int) or offset not in self.claims.spill_area:
+            raise WrongSchedule(f"'{spell(op)}' is outside the area for spills")
+        if self.frame not in (None, self.read(STACK_POINTER)):
+            raise WrongSchedule(f"'{spell(op)}' comes while $1 is not at the frame")
+        return Slot(offset)
 
     def target(self, branch: Op) -> int | None:
         return None if branch.definition.indirect else self.code.labels.get(str(branch.immediates[-1]))
 
     def next_position(self, test: Op, zero: bool) -> int | None:
         """None if the branch is taken and leaves the function."""
-        taken = zero != ("nz" in test.definition.mnemonic)
+        taken = zero == branch_test(test.definition).taken_if_zero
         return self.target(test) if taken else self.position
 
 
@@ -203,12 +136,6 @@ def check_function(source: Sequence[Item], result: Sequence[Item], claims: Claim
             raise WrongSchedule(f"{label} does not lead to its block")
     if _cut_at(after, 0) != 0:
         raise WrongSchedule("the function does not start with its first block")
-    ops = [item for item in result if isinstance(item, Op)]
-    spills = [op for op in ops if op.region == SPILLS]
-    if any(op.sources[-1] != STACK or op.immediates[0] not in claims.spill_area for op in spills):
-        raise WrongSchedule("a value is spilled outside the area for it")
-    if spills and any(op.result == STACK for op in ops):
-        raise WrongSchedule("$1 changes under the spilled values")
     for block in after.cuts:
         _Comparison(before, after, claims, block).run()
 
@@ -218,9 +145,24 @@ def _cut_at(code: _Code, position: int) -> int | None:
         item = code.items[index]
         if isinstance(item, Cut):
             return item.block
-        if isinstance(item, Op) and item.definition.unit not in (Unit.NOP, Unit.LNOP, Unit.HINT):
+        if isinstance(item, Op) and not item.definition.is_filler:
             break
     return None
+
+
+class _Head(NamedTuple):
+    """Where a path passed a kernel's head."""
+
+    position: int
+    tests_before: int
+
+
+class _Path(NamedTuple):
+    source: _Run
+    result: _Run
+    outcomes: tuple[bool, ...]
+    """Of the tests so far: whether each found zero."""
+    head: _Head | None
 
 
 class _Comparison:
@@ -228,57 +170,51 @@ class _Comparison:
 
     def __init__(self, before: _Code, after: _Code, claims: Claims, block: int) -> None:
         self.before, self.after, self.claims, self.block = before, after, claims, block
-        self.terms = _LinearTerms()
-        self.laps: list[tuple[_Run, tuple[bool, ...], int]] = []
+        self.terms = Terms()
+        self.terms.stand_ins = {
+            self._source().read(name): (self.terms.named("group", group), offset)
+            for name, (group, offset) in claims.shared_pointers.get(block, {}).items()
+        }
 
     def _source(self) -> _Run:
-        registers = {
-            name: self.terms.named("start", name) for name in sorted(self.claims.matters[self.block])
-        }
-        return _Run(
-            self.before, self.before.cuts[self.block] + 1, "source", World(self.terms), registers, self.block
-        )
+        start = self.before.cuts[self.block] + 1
+        return _Run(self.before, start, True, World(self.terms), {}, self.block, self.claims)
 
     def _result(self, source: _Run) -> _Run:
         """The result at the cut, in the state that corresponds to the source's."""
-        run = source.fork(self.after.cuts[self.block] + 1)
-        matters = self.claims.matters[self.block]
-        run.registers = {self.claims.homes[name]: source.read(name) for name in sorted(matters)}
-        if len(run.registers) < len(matters):
-            raise WrongSchedule("two values that both matter share a register")
-        run.code, run.side, run.inputs = self.after, "result", set()
-        return run
+        held = {place: source.read(name) for place, name in self.claims.at_cut[self.block].items()}
+        frame = None if self.claims.frame is None else source.read(self.claims.frame)
+        start = self.after.cuts[self.block] + 1
+        return _Run(self.after, start, False, source.world.fork(), held, self.block, self.claims, frame)
 
     def run(self) -> None:
         source = self._source()
-        # Each path: the two runs, the outcomes of the tests so far, and the kernel's head if it was passed.
-        paths: list[tuple[_Run, _Run, tuple[bool, ...], tuple[int, int] | None]] = [
-            (source, self._result(source), (), None)
-        ]
+        paths = [_Path(source, self._result(source), (), None)]
+        laps = []
         for _ in range(_MOST_TESTS):
             if not paths:
                 break
-            source, result, outcomes, head = paths.pop()
+            source, result, outcomes, head = path = paths.pop()
             stop = result.advance(marks=True)
             if isinstance(stop, KernelHead):
                 if head is None:
                     result.written, result.inputs = set(), set()
-                    paths.append((source, result, outcomes, (result.position, len(outcomes))))
-                elif head[0] == result.position:
-                    self.laps.append((result, outcomes, head[1]))
+                    paths.append(path._replace(head=_Head(result.position, len(outcomes))))
+                elif head.position == result.position:
+                    laps.append((result, outcomes, head.tests_before))
                 else:
                     raise WrongSchedule("one kernel leads into another")
             elif isinstance(stop, Cut):
                 if source.advance(until=stop) != stop:
                     raise WrongSchedule(f"block {self.block} leads to the wrong block")
-                self._compare(source, result, self.claims.matters[stop.block])
+                self._compare(source, result, self.claims.at_cut[stop.block])
             else:
                 assert not isinstance(stop, str)
                 for zero, following in self._branch(source, result, stop):
-                    paths.append((*following, (*outcomes, zero), head))
+                    paths.append(_Path(*following, (*outcomes, zero), head))
         if paths:
             raise WrongSchedule(f"block {self.block} never reaches another")
-        for lap in self.laps:
+        for lap in laps:
             self._check_lap(*lap)
 
     def _branch(self, source: _Run, result: _Run, new: Op | None) -> list[tuple[bool, tuple[_Run, _Run]]]:
@@ -291,21 +227,18 @@ class _Comparison:
             return []
         if list(map(source.read, old.sources)) != list(map(result.read, new.sources)):
             raise WrongSchedule(f"'{spell(new)}' has other operands than in the source")
-        same = (old.definition, old.result, old.immediates) == (new.definition, new.result, new.immediates)
         if old.definition.flow is not Flow.CONDITIONAL or source.target(old) is None:
-            if not same:
+            if self._transfer(source, old) != self._transfer(result, new):
                 raise WrongSchedule(f"'{spell(new)}' is not the source's '{spell(old)}'")
-            self._compare(source, result, outside - {old.result})
+            self._compare(
+                source, result, {place: name for place, name in outside.items() if place != old.result}
+            )
             if old.definition.flow is not Flow.CONDITIONAL:
-                comes_back = old.definition.flow is not Flow.JUMP
-                if comes_back and _cut_at(self.before, source.position) != _cut_at(
-                    self.after, result.position
-                ):
-                    raise WrongSchedule(f"'{spell(new)}' comes back to the wrong block")
-                if old.definition.flow is Flow.STOP and (following := _cut_at(self.before, source.position)):
-                    self._compare(source, result, self.claims.matters[following])
+                self._check_coming_back(source, result, new)
                 return []
-        elif old.definition.mnemonic.replace("nz", "z") != new.definition.mnemonic.replace("nz", "z"):
+        elif new.definition.flow is not Flow.CONDITIONAL or (
+            branch_test(old.definition).bits != branch_test(new.definition).bits
+        ):
             raise WrongSchedule(f"'{spell(new)}' is not the source's test")
         onward = []
         for zero in (False, True):
@@ -316,13 +249,31 @@ class _Comparison:
                 raise WrongSchedule(f"'{spell(new)}' leads to the wrong place")
         return onward
 
-    def _compare(self, source: _Run, result: _Run, names: frozenset[int]) -> None:
+    def _transfer(self, run: _Run, branch: Op) -> tuple[object, ...]:
+        """A call to a place within the function is known by its block, whatever label it has."""
+        inside = run.target(branch) if branch.definition.flow.is_branch else None
+        if inside is None:
+            return branch.definition, branch.result, branch.immediates
+        block = _cut_at(run.code, inside)
+        if block is None:
+            raise WrongSchedule(f"'{spell(branch)}' leads into the middle of a block")
+        return branch.definition, branch.result, block
+
+    def _check_coming_back(self, source: _Run, result: _Run, branch: Op) -> None:
+        """After a call or a `stop`."""
+        if branch.definition.flow is Flow.JUMP:
+            return
+        following = _cut_at(self.before, source.position)
+        if following != _cut_at(self.after, result.position):
+            raise WrongSchedule(f"'{spell(branch)}' comes back to the wrong block")
+        if branch.definition.flow is Flow.STOP and following is not None:
+            self._compare(source, result, self.claims.at_cut[following])
+
+    def _compare(self, source: _Run, result: _Run, places: Places) -> None:
         _compare_effects(source, result)
-        for name in sorted(names):
-            if source.read(name) != result.read(self.claims.homes[name]):
-                raise WrongSchedule(
-                    f"${self.claims.homes[name]} has the wrong value after block {source.block}"
-                )
+        for place, name in places.items():
+            if source.read(name) != result.read(place):
+                raise WrongSchedule(f"{_spell_place(place)} has the wrong value after block {source.block}")
 
     def _check_lap(self, lapped: _Run, outcomes: tuple[bool, ...], in_prologue: int) -> None:
         """P;K against B^n;P."""
@@ -336,9 +287,13 @@ class _Comparison:
         if again.advance(marks=True) != KernelHead() or again.position != lapped.position:
             raise WrongSchedule("the prologue does not lead to the kernel")
         _compare_effects(again, lapped)
-        for register in sorted(lapped.inputs):
-            if again.read(register) != lapped.read(register):
-                raise WrongSchedule(f"${register} has the wrong value when the kernel starts again")
+        for place in sorted(lapped.inputs, key=_spell_place):
+            if again.read(place) != lapped.read(place):
+                raise WrongSchedule(f"{_spell_place(place)} has the wrong value when the kernel starts again")
+
+
+def _spell_place(place: Place) -> str:
+    return f"the slot at {place.offset}($1)" if isinstance(place, Slot) else f"${place}"
 
 
 def _follow(run: _Run, outcomes: Sequence[bool]) -> _Run:
@@ -358,5 +313,6 @@ def _compare_effects(expected: _Run, found: _Run) -> None:
     for term, op in expected.world.done.items():
         if term not in found.world.done:
             raise WrongSchedule(f"the source's '{spell(op)}' is missing")
-    if expected.floats != found.floats:
+    missing = expected.world.floats - found.world.floats
+    if found.world.floats - expected.world.floats or (missing and expected.claims.keeps_flags):
         raise WrongSchedule("the floating-point operations differ from the source's")

@@ -1,14 +1,25 @@
-"""Symbolic execution for the checkers: equal numbers stand for values that are equal for all inputs."""
+"""Symbolic execution for the checker: equal numbers stand for values that are equal for all inputs."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 from spulab.isa.instruction_set import Memory
 from spulab.isa.program import LOCAL_STORE_SIZE
+from spulab.isa.traits import linear_form, sets_float_flags
 from spulab.scheduler.ir.operations import ANYWHERE, READ_ONLY, Op, is_effect, is_move, symbol_and_offset
 from spulab.scheduler.optimise.rewrites import TABLE, Bytes, as_constant, bytes_of, pooled, rearranged
+
+_Parts = Sequence[tuple[int, int]]
+"""Terms, each with its factor."""
+
+
+class Address(NamedTuple):
+    unknowns: frozenset[tuple[int, int]]
+    offset: int
 
 
 class Terms:
@@ -16,9 +27,14 @@ class Terms:
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
-        self._sums: dict[int, tuple[tuple[Hashable, ...], int]] = {}
         self._store_bits: dict[int, int] = {}
         self._bytes: dict[int, Bytes] = {}
+        self._offset_from: dict[int, tuple[int, int]] = {}
+        """For a term that is another plus one number in every word, those two."""
+        self._summands: dict[int, tuple[int, _Parts]] = {}
+        self._expanded: dict[int, tuple[Counter[int], int]] = {}
+        self.stand_ins: Mapping[int, tuple[int, int]] = {}
+        """As far as overlaps go, each of these pointers may be taken for another term plus an offset."""
 
     def named(self, *key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
@@ -31,13 +47,35 @@ class Terms:
             form = rearranged(op, [self._bytes.get(source) or bytes_of(source) for source in sources])
             if form:
                 return self._of_bytes(form)
+        linear = linear_form(op.definition, op.immediates)
+        if linear is None:
+            return self.named(op.definition.mnemonic, op.immediates, *sources)
+        constant, parts = self._with_symbols(linear.constant, linear.unknowns)
+        for source, factor in zip(sources, linear.factors, strict=True):
+            content = self._constant(source)
+            if content and content == content[:4] * 4:
+                constant += factor * int.from_bytes(content[:4])
+            else:
+                parts.append((source, factor))
+        if len(parts) == 1 and parts[0][1] == 1:
+            return self._plus(parts[0][0], constant)
         term = self.named(op.definition.mnemonic, op.immediates, *sources)
-        if op.definition.mnemonic in ("ai", "il", "ila"):
-            self._sums[term] = self.address(sources, op.immediates)
+        self._summands[term] = constant, parts
         return term
 
-    def constant(self, term: int) -> bytes | None:
-        return as_constant(self._bytes.get(term, ()))
+    def _plus(self, term: int, number: int) -> int:
+        """So that a frame's push and its pop cancel."""
+        base, offset = self._offset_from.get(term, (term, 0))
+        offset = (offset + number) % (1 << 32)
+        if not offset:
+            return base
+        total = self.named("plus", base, offset)
+        self._offset_from[total] = base, offset
+        self._summands[total] = offset, [(base, 1)]
+        return total
+
+    def _constant(self, term: int) -> bytes | None:
+        return as_constant(self._bytes[term]) if term in self._bytes else None
 
     def _of_bytes(self, form: Bytes) -> int:
         """Whatever instructions rearranged them, the same bytes are the same value."""
@@ -45,28 +83,61 @@ class Terms:
             return form[0][0]
         term = self.named("bytes", form)
         self._bytes[term] = form
-        if content := as_constant(form):
-            self._sums[term] = (), int.from_bytes(content[:4], "big")
         return term
 
-    def address(
-        self, sources: Sequence[int], immediates: Sequence[int | str]
-    ) -> tuple[tuple[Hashable, ...], int]:
-        """A sum of preferred words and immediates, as its unknown parts and a constant."""
-        unknowns: list[Hashable] = []
-        offset = 0
-        for source in sources:
-            parts, constant = self._sums.get(source, ((source,), 0))
-            unknowns += parts
-            offset += constant
-        for symbol, constant in map(symbol_and_offset, immediates):
-            unknowns += [symbol] if symbol is not None else []
-            offset += constant
-        return tuple(sorted(unknowns, key=repr)), offset % LOCAL_STORE_SIZE
+    def _with_symbols(
+        self, constant: int, immediates: Sequence[int | str]
+    ) -> tuple[int, list[tuple[int, int]]]:
+        parts = []
+        for symbol, offset in map(symbol_and_offset, immediates):
+            constant += offset
+            if symbol is not None:
+                parts.append((self.named("symbol", symbol), 1))
+        return constant, parts
+
+    def _expand(self, constant: int, parts: _Parts) -> tuple[Counter[int], int]:
+        factors: Counter[int] = Counter()
+        for term, factor in parts:
+            if content := self._constant(term):
+                constant += factor * int.from_bytes(content[:4])
+                continue
+            inner, offset = self._expanded.get(term) or (Counter([term]), 0)
+            constant += factor * offset
+            factors.update({unknown: factor * own % LOCAL_STORE_SIZE for unknown, own in inner.items()})
+        return factors, constant
+
+    def address(self, sources: Sequence[int], immediates: Sequence[int | str]) -> Address:
+        """The sum of the sources' preferred words and the immediates."""
+        # A term's number is higher than those of its parts, so rising order works from the inside out.
+        needed, waiting = set(), list(sources)
+        for term in waiting:
+            if term in self._summands and term not in self._expanded and term not in needed:
+                needed.add(term)
+                waiting += (part for part, _ in self._summands[term][1])
+        for term in sorted(needed):
+            self._expanded[term] = self._expand(*self._summands[term])
+        constant, symbols = self._with_symbols(0, immediates)
+        return _reduced(*self._expand(constant, [*symbols, *((source, 1) for source in sources)]))
+
+    def for_overlaps(self, address: Address) -> Address:
+        if not self.stand_ins:
+            return address
+        factors: Counter[int] = Counter()
+        constant = address.offset
+        for term, factor in address.unknowns:
+            stand_in, offset = self.stand_ins.get(term, (term, 0))
+            factors[stand_in] += factor
+            constant += factor * offset
+        return _reduced(factors, constant)
 
     def store_bit(self, store: int) -> int:
         """Sets of stores are bit masks."""
         return 1 << self._store_bits.setdefault(store, len(self._store_bits))
+
+
+def _reduced(factors: Mapping[int, int], constant: int) -> Address:
+    pairs = ((term, factor % LOCAL_STORE_SIZE) for term, factor in factors.items())
+    return Address(frozenset(pair for pair in pairs if pair[1]), constant % LOCAL_STORE_SIZE)
 
 
 class World:
@@ -80,6 +151,8 @@ class World:
         self.terms = terms
         self.done: dict[int, Op] = {}
         """Every store and effect so far."""
+        self.floats: set[int] = set()
+        """Every operation that may have set a flag."""
         self._last_effect = self._last_status_access = -1
         self._forget_stores()
 
@@ -87,7 +160,13 @@ class World:
         self._stores = 0
         self._in_region: defaultdict[str, int] = defaultdict(int)
         self._from_base: defaultdict[Hashable, int] = defaultdict(int)
-        self._at: defaultdict[Hashable, dict[int, int]] = defaultdict(dict)
+        self._at: dict[Address, int] = {}
+
+    def fork(self) -> World:
+        other = copy.copy(self)
+        other.done, other.floats, other._at = dict(self.done), set(self.floats), dict(self._at)
+        other._in_region, other._from_base = self._in_region.copy(), self._from_base.copy()
+        return other
 
     def run(self, op: Op, sources: Sequence[int]) -> int:
         """Executes any instruction but a branch or a hint, and gives its result."""
@@ -99,32 +178,34 @@ class World:
             term = self._last_effect = self.terms.named("effect", term, self._last_effect, self._stores)
             self.done[term] = op
             self._forget_stores()
-            if definition.mnemonic.startswith("fscr"):
+            if definition.uses_status:
                 self._last_status_access = term
-        elif definition.opaque and self._last_status_access >= 0:
+        elif sets_float_flags(definition):
             term = self.terms.named("under", term, self._last_status_access)
+            self.floats.add(term)
         return term
 
     def _access(self, op: Op, sources: Sequence[int]) -> int:
         is_store = op.definition.memory is Memory.STORE
-        base, offset = self.terms.address(sources[is_store:], op.immediates)
+        stored, parts = (sources[:1], sources[1:]) if is_store else ((), sources)
+        address = self.terms.address(parts, op.immediates)
         if op.region == READ_ONLY and not is_store:
-            return self.terms.named("constant", base, offset)
+            return self.terms.named("constant", address)
+        place = self.terms.for_overlaps(address)
         overlapping = self._stores
         if op.region != ANYWHERE:
             overlapping = self._in_region[op.region] | self._in_region[ANYWHERE]
-        same_base, near = self._at[base], 0
-        for distance in range(-15, 16) if same_base else ():
-            near |= same_base.get((offset + distance) % LOCAL_STORE_SIZE, 0)
-        overlapping &= ~self._from_base[base] | near
-        term = self.terms.named(
-            "access", op.region, base, offset, self._last_effect, overlapping, *sources[:is_store]
-        )
+        if same_base := self._from_base[place.unknowns]:
+            near = 0
+            for distance in range(-15, 16):
+                near |= self._at.get(Address(place.unknowns, (place.offset + distance) % LOCAL_STORE_SIZE), 0)
+            overlapping &= ~same_base | near
+        term = self.terms.named("access", op.region, address, self._last_effect, overlapping, *stored)
         if is_store:
             self.done[term] = op
             bit = self.terms.store_bit(term)
             self._stores |= bit
             self._in_region[op.region] |= bit
-            self._from_base[base] |= bit
-            same_base[offset] = same_base.get(offset, 0) | bit
+            self._from_base[place.unknowns] |= bit
+            self._at[place] = self._at.get(place, 0) | bit
         return term

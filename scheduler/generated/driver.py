@@ -1,148 +1,152 @@
-"""Schedules a generated routine: its blocks, then its frame, hints, labels and contract."""
+"""Compiles a generated routine: lowers it, runs the passes, prints it, and checks the bytes."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 
-from spulab.isa.contract import Contract, Cut, Mark
-from spulab.isa.instruction_set import Flow
-from spulab.isa.processor import CBE, Processor
-from spulab.scheduler.analysis.bound import pipe_bound
+from spulab.isa.assembler.driver import Assembler, SourceOptions
+from spulab.isa.contract import Contract, Cut
+from spulab.isa.processor import Processor
+from spulab.scheduler.analysis.bound import bound_for_any_schedule
 from spulab.scheduler.block.allocate import OutOfRegisters
-from spulab.scheduler.block.driver import Effort, Schedule, keep_order, schedule_block
-from spulab.scheduler.block.place import HINT_REACH, NOP
-from spulab.scheduler.generated import usage
-from spulab.scheduler.generated.lowering import FRAME_SCRATCH, Piece, lower
-from spulab.scheduler.generated.routine import DISPLACEMENT_REACH, FRAME_HEADER, Routine, ScheduledRoutine
-from spulab.scheduler.ir.listing import spell
-from spulab.scheduler.ir.operations import LINK, READ_ONLY, STACK, Block, Op, make, symbol_and_offset
+from spulab.scheduler.check.claims import WrongSchedule, items_of
+from spulab.scheduler.check.decoding import Assembled
+from spulab.scheduler.check.file import check_pooled_constants
+from spulab.scheduler.check.routine import check_routine
+from spulab.scheduler.compilation import Compilation, Settings
+from spulab.scheduler.generated.lowering import Lowered, lower
+from spulab.scheduler.generated.routine import DISPLACEMENT_REACH, Role, Routine, ScheduledRoutine
+from spulab.scheduler.ir.listing import spell_for_gnu
+from spulab.scheduler.ir.operations import symbol_and_offset
+from spulab.scheduler.layout.code import Layout
+from spulab.scheduler.optimise.rewrites import pooled
+from spulab.scheduler.passes import Dump, run_passes
 from spulab.support.errors import SpuError
 
 _LARGEST_FRAME = 32752
 """What `il` can hold."""
-_SIZE, _MINUS_SIZE = "frame size", "minus frame size"
-"""Stand-ins for immediates that are known only when every block has been allocated."""
-_SAVE_LINK = make("stqd", None, LINK, STACK, immediate=16, region="frame header")
-_PROLOGUE = (
-    make("il", FRAME_SCRATCH, immediate=_MINUS_SIZE),
-    make("stqx", None, STACK, STACK, FRAME_SCRATCH, region="frame header"),
-    make("a", STACK, STACK, FRAME_SCRATCH),
-)
-_EPILOGUE = (make("il", FRAME_SCRATCH, immediate=_SIZE), make("a", STACK, STACK, FRAME_SCRATCH))
+_ALONE = Role()
+_DEFAULTS = Settings()
 
 
-def schedule_routine(
-    routine: Routine, cpu: Processor = CBE, *, effort: Effort = Effort.DEFAULT, scheduled: bool = True
+def compile_routine(
+    routine: Routine, settings: Settings = _DEFAULTS, role: Role = _ALONE, dumped: Dump | None = None
 ) -> ScheduledRoutine:
-    """With `scheduled` off, the code stays in the generator's order, with no padding and no hints."""
-    lowered = lower(routine)
-    spill_area = range(lowered.homes_end, DISPLACEMENT_REACH, 16)
-    too_large = SpuError(f"'{routine.name}' keeps more values at once than its stack frame can hold")
-    if not spill_area or DISPLACEMENT_REACH + routine.far_locals_size > _LARGEST_FRAME:
+    cpu = settings.cpu
+    lowered = lower(routine, role, cpu)
+    frame = lowered.function.frame
+    assert frame is not None
+    too_large = SpuError(f"'{routine.name}' keeps more values at once than its registers and frame can hold")
+    if frame.fixed_size >= DISPLACEMENT_REACH or (frame.full_size or 0) > _LARGEST_FRAME:
         raise too_large
-
-    def schedule(index: int, block: Block) -> Schedule:
-        piece = lowered.pieces[index]
-        before = lowered.pieces[index - 1].block.branch if index else None
-        is_target = not index or piece.head is not None or (before is not None and before.result == LINK)
-        if not scheduled:
-            return keep_order(block, cpu, prefetch=is_target)
-        hint = _hint(piece, _branch_label(routine, index))
-        if block.loops and len(block.ops) < HINT_REACH // 2:
-            # A hint before a short loop serves every pass, if it reaches.
-            unhinted = schedule_block(block, cpu, effort=effort, prefetch=True)
-            if len(unhinted.ops) < HINT_REACH:
-                return unhinted
-        return schedule_block(block, cpu, effort=effort, hint=hint, prefetch=is_target)
-
-    blocks = [replace(piece.block, spill_area=spill_area) for piece in lowered.pieces]
-    blocks[0] = replace(blocks[0], prologue=(_SAVE_LINK,) * usage.has_call(routine.body) + _PROLOGUE)
-    blocks[-1] = replace(blocks[-1], epilogue=_EPILOGUE)
+    compilation = Compilation(lowered.function, settings)
     try:
-        schedules = [schedule(index, block) for index, block in enumerate(blocks)]
+        run_passes(compilation, dumped)
     except OutOfRegisters:
         raise too_large from None
-
-    frame_size = lowered.homes_end + max(result.spill_bytes for result in schedules)
-    if routine.far_locals_size:
-        frame_size = DISPLACEMENT_REACH + routine.far_locals_size
-    elif frame_size == FRAME_HEADER and not usage.has_call(routine.body):
-        try:
-            for_ends = {index: schedule(index, lowered.pieces[index].block) for index in {0, len(blocks) - 1}}
-            if sum(for_ends[index].cycles - schedules[index].cycles for index in for_ends) <= 0:
-                schedules = [for_ends.get(index, result) for index, result in enumerate(schedules)]
-                frame_size = 0
-        except OutOfRegisters:
-            pass
-    return _assemble(routine, lowered.pieces, schedules, frame_size, cpu, scheduled)
-
-
-def _branch_label(routine: Routine, index: int) -> str:
-    return f".L{routine.name}_branch{index}"
+    layout = compilation.layout
+    assert layout is not None
+    lines, data = tuple(_lines(layout)), _data(routine, layout)
+    try:
+        fingerprint = _check(routine, lowered, layout, lines, data, cpu)
+    except WrongSchedule as fault:
+        what = f"the schedule of {routine.name}"
+        raise SpuError(f"the checker refused {what}, which is a fault of spulab's: {fault}") from fault
+    contract = _contract(routine, lowered, layout, frame.size)
+    bounds = {} if settings.reorder else _bounds(lowered, layout, cpu)
+    return ScheduledRoutine(
+        routine.name, lines, layout.origin, layout.size, fingerprint, data, contract, bounds
+    )
 
 
-def _hint(piece: Piece, label: str) -> Op | None:
-    """Every branch is predicted taken, but for the one that skips a loop of no passes."""
-    branch = piece.block.branch
-    if branch is None or (branch.definition.flow is Flow.CONDITIONAL and piece.closes is None):
-        return None
-    if branch.definition.indirect:
-        return make("hbr", None, LINK, immediate=label)
-    return replace(make("hbrr"), immediates=(label, *branch.immediates))
+def _lines(layout: Layout) -> Iterator[str]:
+    used = {immediate for fragment in layout.fragments for op in fragment.code for immediate in op.immediates}
+    for fragment in layout.fragments:
+        if fragment.note:
+            yield f"\t# {fragment.note}"
+        yield from (f"{label}:" for label in fragment.labels if label in used)
+        for position, op in enumerate(fragment.code, 1):
+            if position == len(fragment.code):
+                yield from (f"{label}:" for label in fragment.branch_labels if label in used)
+            text = spell_for_gnu(op)
+            yield f"\t{text:<36}# {op.source.location}" if op.source else f"\t{text}"
 
 
-def _assemble(
+def _data(routine: Routine, layout: Layout) -> dict[str, bytes]:
+    ops = [op for fragment in layout.fragments for op in fragment.code]
+    used = {symbol_and_offset(immediate)[0] for op in ops for immediate in op.immediates}
+    tables = {label: content for label, content in routine.data.items() if label in used}
+    return tables | {str(op.immediates[0]): content for op in ops if (content := pooled(op))}
+
+
+def _check(
     routine: Routine,
-    pieces: list[Piece],
-    schedules: list[Schedule],
-    frame_size: int,
+    lowered: Lowered,
+    layout: Layout,
+    lines: tuple[str, ...],
+    data: Mapping[str, bytes],
     cpu: Processor,
-    hints: bool,
-) -> ScheduledRoutine:
-    sizes: dict[int | str, int] = {_SIZE: frame_size, _MINUS_SIZE: -frame_size}
-    lines: list[str] = []
-    code: list[Op] = []
-    heads: dict[str, int] = {}
-    cuts: list[Cut] = []
-    bounds: dict[int, int] = {}
+) -> str:
+    """Gives the fingerprint by which a kernel's file is seen to hold these very bytes."""
+    function, frame = lowered.function, lowered.function.frame
+    assert frame is not None
+    constants = (f"{label}: .octa 0x{content[:16].hex()}" for label, content in data.items())
+    start = f".L{routine.name}_start"
+    text = "\n".join([f"{start}:", *lines, ".section .rodata", ".balign 16", *constants])
+    try:
+        file = Assembler(routine.name, SourceOptions(instructions=cpu.instructions)).run(text)
+    except SpuError as error:
+        raise WrongSchedule(f"it does not assemble: {error.cause}") from None
+    assembled = Assembled(file, cpu.instructions)
+    section, _ = assembled.labels[start]
+    if len(section.data) != layout.size:
+        raise WrongSchedule("its text has another length than its layout")
+    items = assembled.decoded(items_of(layout), section, 0)
+    check_pooled_constants(assembled, items)
+    check_routine(
+        routine,
+        items,
+        frame_size=frame.size,
+        slots=range(routine.near_locals_end, min(frame.size, DISPLACEMENT_REACH), 16),
+        places=lowered.places,
+        shared_pointers=lowered.shared_pointers,
+        wipe=function.blocks[-1].ops if function.wipe else None,
+    )
+    return assembled.fingerprint(start, layout.size)
 
-    def emit(op: Op) -> None:
-        code.append(op)
-        text = spell(replace(op, immediates=tuple(sizes.get(value, value) for value in op.immediates)))
-        lines.append(f"\t{text:<36}# {op.source.location}" if op.source else f"\t{text}")
 
-    for index, (piece, schedule) in enumerate(zip(pieces, schedules, strict=True)):
-        label = _branch_label(routine, index)
-        hint = _hint(piece, label) if hints else None
-        if hint and hint not in schedule.ops:
-            emit(NOP)
-            emit(hint)
-        lines += [f"{name}:" for name in piece.labels]
-        if piece.head:
-            heads[piece.head.label] = 4 * len(code)
-        # One block's latencies may hide behind the next one's work, so only a lone block has a critical path.
-        own_bound = len(pieces) == 1 or piece.block.loops
-        if schedule.ops:
-            bounds[4 * len(code)] = schedule.bound if own_bound else pipe_bound(piece.block.ops, cpu)
-        for op in schedule.ops:
-            if hint and op.definition.flow.is_branch:
-                lines.append(f"{label}:")
-            emit(op)
-        if loop := piece.closes:
-            cuts.append(Cut(heads[loop.label], 4 * len(code) - 4, loop.passes, loop.facts))
-
-    marks: list[tuple[int, Mark]] = [(4 * position, op.mark) for position, op in enumerate(code) if op.mark]
-    cuts.sort(key=lambda cut: cut.offset)
-    contract = Contract(
+def _contract(routine: Routine, lowered: Lowered, layout: Layout, frame_size: int) -> Contract:
+    blocks = lowered.function.blocks
+    cuts = [
+        Cut(
+            layout.addresses[layout.start_of[blocks[loop.head]]] - layout.origin,
+            layout.branch_at[blocks[loop.last].branch_label] - layout.origin,
+            loop.passes,
+            loop.facts,
+        )
+        for loop in lowered.loops
+        if blocks[loop.head] not in layout.kernel_of
+    ]
+    code = (op for fragment in layout.fragments for op in fragment.code)
+    return Contract(
         routine.name,
         routine.arguments,
         frame_size,
-        tuple(cuts),
-        tuple(marks),
+        tuple(sorted(cuts, key=lambda cut: cut.offset)),
+        tuple((4 * position, op.mark) for position, op in enumerate(code) if op.mark),
         routine.assumptions,
         returns=routine.result is not None,
+        wipes=lowered.function.wipe is not None,
+        pipelined=bool(layout.kernel_of),
     )
-    refers = (op for op in code if op.region == READ_ONLY or op.definition.mnemonic == "ila")
-    used = {symbol_and_offset(immediate)[0] for op in refers for immediate in op.immediates}
-    data = {label: content for label, content in routine.data.items() if label in used}
-    return ScheduledRoutine(routine.name, tuple(lines), data, contract, bounds)
+
+
+def _bounds(lowered: Lowered, layout: Layout, cpu: Processor) -> dict[int, int]:
+    blocks = [block for block in lowered.function.blocks if block.values]
+    return {
+        layout.addresses[layout.start_of[block]]: bound_for_any_schedule(
+            block.values, cpu, alone=len(blocks) == 1
+        )
+        for block in blocks
+        if block.values and block.code
+    }

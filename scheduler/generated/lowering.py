@@ -1,7 +1,7 @@
 """Cuts a routine into blocks, and decides where values live between them.
 
 A loop's variables get registers, and so do as many of its invariants as leave the body room to be
-scheduled. Any other value that outlives a block gets a home in the frame. The link register and the
+scheduled. Any other value that outlives a block gets a slot in the frame. The link register and the
 preserved registers are values like the others, so they are saved only where they are in the way.
 """
 
@@ -11,13 +11,28 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from spulab.isa.abi import FIRST_ARGUMENT, LINK, PRESERVED, STACK_POINTER, VOLATILE
 from spulab.isa.contract import FRAME, Fact, Memory, Register
-from spulab.scheduler.generated import usage
-from spulab.scheduler.generated.routine import FRAME_POINTER, Call, Carried, Loop, Routine, Step
-from spulab.scheduler.ir.operations import FIRST_ARGUMENT, LINK, PRESERVED, STACK, VOLATILE, Block, Op, make
+from spulab.isa.instruction_set import Flow
+from spulab.isa.processor import Processor
+from spulab.scheduler.check.claims import Place, Places, Slot
+from spulab.scheduler.generated import pointers, usage
+from spulab.scheduler.generated.routine import (
+    DISPLACEMENT_REACH,
+    FRAME_POINTER,
+    Call,
+    Carried,
+    Loop,
+    Role,
+    Routine,
+    Step,
+)
+from spulab.scheduler.ir.function import BasicBlock, Frame, Function, SharedPointer, Tally, Wipe
+from spulab.scheduler.ir.operations import SPILLS, Block, Op, hint_for, is_spill, make, target_of
+from spulab.scheduler.layout.frame import EPILOGUE, PROLOGUE, SAVE_LINK
+from spulab.support.errors import Location, SpuError
 
-FRAME_SCRATCH = VOLATILE[0]
-"""Left out of allocation: it holds the frame's size."""
+_FEWEST_TO_WORK_WITH = 8
 _ELBOW_ROOM = 20
 """Registers beyond the natural order's need, for overlapping latencies."""
 _WORTH_A_STORE = 200
@@ -25,51 +40,57 @@ _WORTH_A_STORE = 200
 
 
 @dataclass(frozen=True)
-class LoopHead:
-    label: str
+class LoweredLoop:
+    head: int
+    last: int
+    """Both are indices of blocks."""
     passes: int | None
     facts: tuple[Fact, ...]
 
 
 @dataclass(frozen=True)
-class Piece:
-    block: Block
-    labels: tuple[str, ...]
-    head: LoopHead | None
-    """The loop that starts here."""
-    closes: LoopHead | None
-    """The loop whose branch ends this block."""
-
-
-@dataclass(frozen=True)
 class Lowered:
-    pieces: list[Piece]
-    homes_end: int
-    """The frame offset from which blocks may spill."""
+    function: Function
+    loops: list[LoweredLoop]
+    places: dict[int, Places]
+    """Where the values are at the start of each block."""
+    shared_pointers: dict[int, dict[int, SharedPointer]]
+    """By value, at the head of each loop."""
 
 
-def lower(routine: Routine) -> Lowered:
-    return _Lowering(routine).run()
+def lower(routine: Routine, role: Role, cpu: Processor) -> Lowered:
+    return _Lowering(routine, role, cpu).run()
 
 
 class _Lowering:
-    def __init__(self, routine: Routine) -> None:
-        self.routine = routine
+    def __init__(self, routine: Routine, role: Role, cpu: Processor) -> None:
+        self.routine, self.role = routine, role
         self.results = [] if routine.result is None else [routine.result]
         self.body = usage.without_dead_code(routine.body, set(self.results))
-        self.fresh = itertools.count(routine.value_count)
-        self.loop_numbers = itertools.count(1)
-        self.link = next(self.fresh)
-        self.callers = {register: next(self.fresh) for register in self._preserved_registers()}
-        self.registers = [*VOLATILE[1:], *self.callers]
-        self.homes_end = routine.near_locals_end
-        self.pieces: list[Piece] = []
+        self.link = routine.link
+        saved = [register for register in self._preserved_registers() if register < cpu.registers]
+        self.callers = {register: routine.callers_value(register) for register in saved}
+        self.untouched = {r: routine.callers_value(r) for r in PRESERVED if r not in self.callers}
+        self.registers = [*(register for register in VOLATILE[1:] if register < cpu.registers), *self.callers]
+        if len(self.registers) < max(_FEWEST_TO_WORK_WITH, len(routine.parameters)):
+            raise SpuError(f"{cpu.registers} registers are too few for '{routine.name}'")
+        self.offsets = pointers.offsets_from_arguments(routine) if role.buffers_same_or_apart else {}
+        self.slots_end = routine.near_locals_end
+        numbers = itertools.count()
+        self.function = Function(
+            routine.name,
+            Location(routine.name),
+            lambda: f".L{routine.name}_{next(numbers)}",
+            early_loads=False,
+        )
+        self.lowered = Lowered(self.function, [], {}, {})
         # The block being gathered: what it starts with, and the values that can be loaded in it.
         self.entry = {LINK: self.link, **dict(enumerate(routine.parameters, FIRST_ARGUMENT)), **self.callers}
+        self.slots: dict[int, int] = {}
         self.ops: list[Op] = []
-        self.labels: tuple[str, ...] = ()
-        self.head: LoopHead | None = None
-        self.recipes = dict(routine.constants)
+        self.label: str | None = None
+        self.is_loop_head = False
+        self.rematerialisable = dict(routine.constants)
 
     def _preserved_registers(self) -> range:
         """One block saves only those that it turns out to need. With several, all are chosen beforehand."""
@@ -79,10 +100,38 @@ class _Lowering:
         return PRESERVED[: max(need - len(VOLATILE) + 1, 0)]
 
     def run(self) -> Lowered:
+        routine, function = self.routine, self.function
         exit = {LINK: self.link, **self.callers, **dict(enumerate(self.results, FIRST_ARGUMENT))}
         self._steps(self.body, set(exit.values()))
-        self._close(exit, make("bi", None, self.link))
-        return Lowered(self.pieces, self.homes_end)
+        self._close(exit, None if self.role.wipes else make("bi", None, self.link))
+        if self.role.wipes:
+            function.wipe = Wipe(self.role.callees_stack, frozenset(exit.keys() & {FIRST_ARGUMENT}))
+        full_size = DISPLACEMENT_REACH + routine.far_locals_size if routine.far_locals_size else None
+        function.frame = Frame(self.slots_end, full_size)
+        self._add_frame()
+        self._add_edges()
+        return self.lowered
+
+    def _add_frame(self) -> None:
+        blocks = self.function.blocks
+        prologue = (SAVE_LINK, *PROLOGUE) if usage.has_call(self.body) else PROLOGUE
+        for block in blocks:
+            assert block.values is not None
+            block.values = replace(
+                block.values,
+                spill_area=range(self.slots_end, DISPLACEMENT_REACH, 16),
+                prologue=prologue if block is blocks[0] else (),
+                epilogue=EPILOGUE if block is blocks[-1] else (),
+            )
+
+    def _add_edges(self) -> None:
+        blocks = self.function.blocks
+        by_label = {block.label: block for block in blocks}
+        for block, following in itertools.pairwise(blocks):
+            block.following = following
+            if block.flow is Flow.CONDITIONAL:
+                block.target = by_label[target_of(block.code[-1]) or ""]
+                block.target.jumps_in.append(block)
 
     def _steps(self, steps: Sequence[Step], live_at_end: set[int]) -> None:
         live, live_after = set(live_at_end), {}
@@ -98,15 +147,16 @@ class _Lowering:
             elif isinstance(step, Call):
                 arguments = dict(enumerate(step.arguments, FIRST_ARGUMENT))
                 self._close(
-                    arguments, make("brsl", LINK, immediate=step.function), housed=live_after[position]
+                    arguments, make("brsl", LINK, immediate=step.function), spilled=live_after[position]
                 )
                 self.entry = {FIRST_ARGUMENT: step.result}
             else:
                 self.ops.append(step)
 
     def _loop(self, loop: Loop, live_after: set[int]) -> None:
-        label = f".L{self.routine.name}_loop{next(self.loop_numbers)}"
-        slots = {variable: self._new_home() for variable in self._carried_in_memory(loop)}
+        label = f"{self.function.new_label()}_loop"
+        shared = pointers.shared_pointers(loop, self.offsets)
+        slots = {variable: self._new_slot() for variable in self._carried_in_memory(loop)}
         variables = [variable for variable in loop.carried if variable not in slots]
         self.ops += [_store(variable.initial, offset) for variable, offset in slots.items()]
         loop = replace(loop, body=_through_memory(loop.body, slots), carried=tuple(variables))
@@ -116,37 +166,55 @@ class _Lowering:
         outlasting = live_after | invariants.keys()
         kept: list[int] = []
         if not usage.has_call(loop.body):
-            # A value with a recipe that the loop does not use is cheaper to load afterwards.
-            passing = sorted(live_after - invariants.keys() - self.recipes.keys() - {self.link}, reverse=True)
+            # A value that can be rematerialised, and that the loop does not use is cheaper to load afterwards.
+            passing = sorted(
+                live_after - invariants.keys() - self.rematerialisable.keys() - {self.link}, reverse=True
+            )
             passing.sort(key=set(self.callers.values()).__contains__)
             room = len(self.registers) - max(usage.loop_pressure(loop), len(variables)) - _ELBOW_ROOM
             kept = [*(value for value, _ in invariants.most_common()), *passing][: max(room, 0)]
         places = self._choose_registers([*(variable.initial for variable in variables), *kept])
         carried = dict(zip(places, variables, strict=False))
         held = dict(zip(places[len(variables) :], kept, strict=True))
-        if self.link in outlasting and self.link not in self.recipes and not usage.has_call(loop.body):
+        if (
+            self.link in outlasting
+            and self.link not in self.rematerialisable
+            and not usage.has_call(loop.body)
+        ):
             held[LINK] = self.link
 
         counter = variables[0]
         skip = make("brz", None, counter.initial, immediate=f"{label}_end") if loop.passes is None else None
         self._close(
-            held | {r: v.initial for r, v in carried.items()}, skip, housed=outlasting - {*held.values()}
+            held | {r: v.initial for r, v in carried.items()}, skip, spilled=outlasting - {*held.values()}
         )
         facts = [Fact(Register(register), variable.claim) for register, variable in carried.items()]
         facts += [Fact(Memory(FRAME, offset), variable.claim) for variable, offset in slots.items()]
-        self.head = head = LoopHead(label, loop.passes, (*facts, *loop.memory_facts))
-        self.entry, self.labels = held | {r: v.head for r, v in carried.items()}, (label,)
+        head = len(self.function.blocks)
+        self.entry = held | {r: v.head for r, v in carried.items()}
+        self.label, self.is_loop_head = label, True
+        head_shares = {register: shared[value] for register, value in self.entry.items() if value in shared}
+        self.lowered.shared_pointers[head] = {self.entry[r]: pointer for r, pointer in head_shares.items()}
 
-        # Homes that the body fills are not there if the loop is skipped.
-        outer_recipes = dict(self.recipes)
+        # Slots that the body fills are not there if the loop is skipped.
+        outer_makers, outer_slots = dict(self.rematerialisable), dict(self.slots)
+        self.slots |= {offset: variable.head for variable, offset in slots.items()}
         back_edge = held | {r: v.next for r, v in carried.items()}
         self._steps(loop.body, set(back_edge.values()))
-        self._close(back_edge, make("brnz", None, counter.next, immediate=label), closes=head)
-        self.recipes = outer_recipes | {
+        self._close(back_edge, make("brnz", None, counter.next, immediate=label), closes=label)
+        blocks = self.function.blocks
+        blocks[head].shared_pointers = head_shares
+        if loop.passes is not None:
+            blocks[-1].tally = Tally(loop.passes, loop.passes - 1)
+        self.lowered.loops.append(
+            LoweredLoop(head, len(blocks) - 1, loop.passes, (*facts, *loop.memory_facts))
+        )
+        self.slots = outer_slots | {offset: variable.final for variable, offset in slots.items()}
+        self.rematerialisable = outer_makers | {
             variable.final: _load(variable.final, at) for variable, at in slots.items()
         }
         self.entry = held | {r: v.final for r, v in carried.items()}
-        self.labels = (f"{label}_end",) if skip else ()
+        self.label = f"{label}_end"
 
     def _carried_in_memory(self, loop: Loop) -> list[Carried]:
         if usage.loop_pressure(loop) + _ELBOW_ROOM // 2 <= len(self.registers):
@@ -156,7 +224,7 @@ class _Lowering:
         size = len(loop.body)
         idle = {v: first_use.get(v.head, size) + size - made_at.get(v.next, size) for v in loop.carried[1:]}
         by_idleness = sorted(idle, key=idle.__getitem__, reverse=True)
-        surplus = len(loop.carried) - (len(self.registers) - _ELBOW_ROOM)
+        surplus = len(loop.carried) - (max(len(self.registers) - _ELBOW_ROOM, len(self.registers) // 4))
         return [v for rank, v in enumerate(by_idleness) if rank < surplus or idle[v] > _WORTH_A_STORE]
 
     def _choose_registers(self, values: Sequence[int]) -> list[int]:
@@ -167,50 +235,79 @@ class _Lowering:
         spare = iter(sorted((r for r in self.registers if r not in staying), key=self.entry.__contains__))
         return [next(spare) if register is None else register for register in staying]
 
-    def _new_home(self) -> int:
-        self.homes_end += 16
-        return self.homes_end - 16
+    def _new_slot(self) -> int:
+        self.slots_end += 16
+        return self.slots_end - 16
 
     def _close(
         self,
         exit: dict[int, int],
         branch: Op | None,
         *,
-        housed: Iterable[int] = (),
-        closes: LoopHead | None = None,
+        spilled: Iterable[int] = (),
+        closes: str | None = None,
     ) -> None:
-        homes = {value: self._new_home() for value in sorted(housed) if value not in self.recipes}
+        """Ends the block. `spilled` get slots, and `closes` is the label of the loop that its branch closes."""
+        slots = {value: self._new_slot() for value in sorted(spilled) if value not in self.rematerialisable}
         made = {op.result for op in self.ops}
-        ops = [_store(value, offset) for value, offset in homes.items() if value not in made]
+        ops = [_store(value, offset) for value, offset in slots.items() if value not in made]
         for op in self.ops:
             ops.append(op)
-            if op.result in homes:
-                ops.append(_store(op.result, homes[op.result]))
+            if op.result in slots:
+                ops.append(_store(op.result, slots[op.result]))
         mentioned = {
             *(v for op in ops for v in op.sources),
             *exit.values(),
             *(branch.sources if branch else ()),
         }
-        block = Block(
+        values = Block(
             tuple(ops),
-            self.entry | {STACK: FRAME_POINTER},
-            exit | {STACK: FRAME_POINTER},
+            self.entry | {STACK_POINTER: FRAME_POINTER},
+            exit | {STACK_POINTER: FRAME_POINTER},
             frozenset(self.registers),
             branch,
-            {value: recipe for value, recipe in self.recipes.items() if value in mentioned},
-            loops=closes is not None and closes is self.head,
+            {value: maker for value, maker in self.rematerialisable.items() if value in mentioned},
+            loops=closes is not None and closes == self.label,
         )
-        self.pieces.append(Piece(block, self.labels, self.head, closes))
-        self.recipes |= {value: _load(value, offset) for value, offset in homes.items()}
-        self.ops, self.labels, self.head = [], (), None
+        self._add_block(
+            values, likely=branch is not None and (closes is not None or _is_unconditional(branch))
+        )
+        self.slots |= {
+            int(op.immediates[0]): op.sources[0] for op in ops if is_spill(op) and op.result is None
+        }
+        self.rematerialisable |= {value: _load(value, offset) for value, offset in slots.items()}
+        self.ops, self.label, self.is_loop_head = [], None, False
+
+    def _add_block(self, values: Block, *, likely: bool) -> None:
+        function = self.function
+        blocks = function.blocks
+        block = BasicBlock(function, len(blocks), self.label or function.new_label(), likely=likely)
+        block.branch_label = function.new_label()
+        block.live_in = frozenset((*values.entry, *self.untouched))
+        block.live_out = frozenset((*values.exit, *self.untouched))
+        hint = None
+        if branch := values.branch:
+            # Until the values pass allocates them, the block's code shows only where it leads.
+            block.code = [branch.renamed(branch.result, (LINK,) * len(branch.sources))]
+            hint = hint_for(block.code[0], block.branch_label) if likely else None
+        is_target = not blocks or self.is_loop_head or blocks[-1].flow is Flow.CALL
+        block.values = replace(values, hint=hint, prefetch=is_target)
+        blocks.append(block)
+        places: dict[Place, int] = {Slot(offset): value for offset, value in self.slots.items()}
+        places.update((*values.entry.items(), *self.untouched.items()))
+        self.lowered.places[block.index] = places
+
+
+def _is_unconditional(branch: Op) -> bool:
+    return branch.definition.flow is not Flow.CONDITIONAL
 
 
 def _load(value: int, offset: int) -> Op:
-    return make("lqd", value, FRAME_POINTER, immediate=offset, region=f"home {offset}")
+    return make("lqd", value, FRAME_POINTER, immediate=offset, region=f"{SPILLS} {offset}")
 
 
 def _store(value: int, offset: int) -> Op:
-    return make("stqd", None, value, FRAME_POINTER, immediate=offset, region=f"home {offset}")
+    return make("stqd", None, value, FRAME_POINTER, immediate=offset, region=f"{SPILLS} {offset}")
 
 
 def _through_memory(body: Sequence[Step], slots: dict[Carried, int]) -> tuple[Step, ...]:

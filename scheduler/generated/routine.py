@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from spulab.isa.abi import FRAME_HEADER, PRESERVED
 from spulab.isa.contract import Claim, Contract, Fact, Pointer, Scalar
 from spulab.scheduler.ir.operations import Op
 
 FRAME_POINTER = 0
 """The value that is in `$1` throughout a routine."""
-FRAME_HEADER = 32
-"""The back chain and the link register's save area."""
 DISPLACEMENT_REACH = 8192
 """`lqd` and `stqd` reach this far from their base register."""
 
@@ -68,6 +68,29 @@ class Routine:
     """Bytes of the frame from `DISPLACEMENT_REACH` up."""
     assumptions: tuple[str, ...] = ()
 
+    @property
+    def link(self) -> int:
+        """The value of the return address."""
+        return self.value_count
+
+    def callers_value(self, register: int) -> int:
+        """The value that a preserved register has on entry."""
+        return self.value_count + 1 + PRESERVED.index(register)
+
+    @property
+    def takes_a_secret(self) -> bool:
+        return any(a.secret and (isinstance(a, Scalar) or a.reads) for a in self.arguments)
+
+
+class Role(NamedTuple):
+    """What follows for a routine from its place in its kernel."""
+
+    wipes: bool = False
+    callees_stack: int = 0
+    """The most bytes that the functions which it calls use. It matters only if it wipes."""
+    buffers_same_or_apart: bool = False
+    """Whether all its callers have promised that two buffers are either the same or do not overlap."""
+
 
 @dataclass(frozen=True)
 class ScheduledRoutine:
@@ -75,10 +98,15 @@ class ScheduledRoutine:
 
     name: str
     lines: tuple[str, ...]
-    """Assembly for the function's body, to follow its label on an 8-byte boundary. A call, and its hint,
-    name their target last on the line, with no comment."""
+    """Assembly for the function's body, to follow its label. A call, and its hint, name their target last on
+    the line, with no comment."""
+    origin: int
+    """Where in a line of 128 bytes the label belongs."""
+    size: int
+    fingerprint: str
+    """Of the bytes that were checked."""
     data: Mapping[str, bytes]
     contract: Contract
     block_bounds: Mapping[int, int]
-    """For the offset of each block, the fewest cycles that one execution of it could take. Their sum over
-    a run is a lower bound on the run's `cycles`, for any order of the generator's instructions."""
+    """Only in the generator's order: for the offset of each block, the fewest cycles that one execution of it
+    could take. Their sum over a run is a lower bound on what any schedule could make of that run."""

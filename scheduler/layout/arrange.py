@@ -2,174 +2,159 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Mapping, Set
 
 from spulab.isa.instruction_set import Flow
-from spulab.scheduler.assembly.blocks import BlockScheduler, Pipelined, jump, retargeted
-from spulab.scheduler.assembly.calls import CallGraph, flow_of
-from spulab.scheduler.assembly.expectations import Expectations
-from spulab.scheduler.assembly.loops import SourceLoop
-from spulab.scheduler.assembly.source import BasicBlock, Function
 from spulab.scheduler.block.place import LNOP, NOP
-from spulab.scheduler.ir.operations import Op
-from spulab.scheduler.layout.code import Layout, Piece, aligned, as_written, piece_for
-from spulab.scheduler.layout.hazards import avoid_hazards, find_hazards
+from spulab.scheduler.compilation import Compilation, Treatment
+from spulab.scheduler.ir.function import BasicBlock, Loop
+from spulab.scheduler.ir.operations import Op, jump, retargeted
+from spulab.scheduler.layout.code import Fragment, Layout, Pipelined, aligned, as_written, fragment_for
+from spulab.scheduler.layout.hazards import Found, avoid_hazards, find_hazards
 from spulab.scheduler.layout.hints import keep_hint, place_hints
+from spulab.scheduler.layout.origin import best_origin
 
 
-class Treatment(enum.Enum):
-    """Of a loop."""
-
-    PIPELINED = enum.auto()
-    SCHEDULED = enum.auto()
-    ONE_HINT = enum.auto()
-    """Scheduled, with a hint for the branch back and no other."""
-    FROZEN = enum.auto()
+def source_hazards(compilation: Compilation) -> list[Found]:
+    """Those of the author's own code."""
+    function = compilation.function
+    if function.frame:
+        return []
+    hinted = {name for block in function.blocks if block.hinted_from_outside for name in block.names}
+    return find_hazards(as_written(function).fragments, compilation.settings.cpu, hinted)
 
 
 class Arranger:
-    def __init__(
-        self, function: Function, graph: CallGraph, blocks: BlockScheduler, expected: Expectations
-    ) -> None:
-        self.function, self.graph, self.source = function, graph, graph.source
-        self.blocks, self.expected, self.cpu = blocks, expected, blocks.settings.cpu
-        self.entries = frozenset(
-            name for block in function.blocks if graph.is_reached_from_outside(block) for name in block.names
+    def __init__(self, compilation: Compilation) -> None:
+        self.compilation, self.function, self.cpu = (
+            compilation,
+            compilation.function,
+            compilation.settings.cpu,
         )
-        """The labels that other code may come to."""
-        self.tracker = blocks.liveness.trackers[function]
-        self.source_hazards = find_hazards(as_written(function), self.cpu, self._hinted_entries())
-        self.pipelined: dict[SourceLoop, Pipelined] = {}
-
-    def _hinted_entries(self) -> set[str]:
-        """Those that a hinted branch of the source may lead to."""
-        blocks, graph = self.function.blocks, self.graph
-        indirect = any(
-            op.definition.flow is Flow.HINT
-            and op.definition.indirect
-            and self.source.branches.get(str(op.immediates[0])) not in self.tracker.returns
-            for block in blocks
-            for op in block.code
-        )
-        hinted = (b for b in blocks if graph.is_entry(b) or (indirect and graph.is_address_taken(b)))
-        return {name for block in hinted for name in block.names} | (self.entries & graph.hint_targets)
-
-    def _may_hint(self, block: BasicBlock) -> bool:
-        """A hint exposes its target to the erratum, so that must be code that expects it or can be mended."""
-        target = self.source.target(block)
-        if flow_of(block) is Flow.CALL or self.expected.was_hinted(block):
-            return True
-        if block.code[-1].definition.indirect:
-            return block in self.tracker.returns or block in self.tracker.local_jumps
-        return target is None or target.function is self.function or self.graph.is_entry(target)
+        self.entries = self.function.entries
+        self.source_hazards = source_hazards(compilation)
+        self.branches = {block.branch_label: block for block in self.function.blocks}
 
     def arrange(
         self,
-        treatments: Mapping[SourceLoop, Treatment],
+        treatments: Mapping[Loop, Treatment],
         *,
         frozen: Set[BasicBlock] = frozenset(),
         hint_returns: bool = True,
     ) -> Layout:
+        blocks = self.function.blocks
         loop_of = {block: loop for loop in treatments for block in loop.blocks}
         treated = {block: treatments[loop] for block, loop in loop_of.items()}
-        frozen = frozen | {
-            b for b in self.function.blocks if not b.selected or treated.get(b) is Treatment.FROZEN
-        }
+        frozen = frozen | {b for b in blocks if not b.selected or treated.get(b) is Treatment.FROZEN}
 
         def is_kept(hint: Op) -> bool:
-            branch = self.source.branches[str(hint.immediates[0])]
-            computed = hint.definition.indirect and not (
-                branch.code[-1].definition.indirect and branch.code[-1].sources[-1:] == hint.sources
+            branch = self.branches[str(hint.immediates[0])]
+            return branch in frozen or (
+                _is_computed(hint, branch.code[-1]) and treated.get(branch) is not Treatment.PIPELINED
             )
-            return branch in frozen or (computed and treated.get(branch) is not Treatment.PIPELINED)
 
-        def piece_of(block: BasicBlock) -> Piece:
-            hints = {id(op): is_kept(op) for op in block.code if op.definition.flow is Flow.HINT}
+        def fragment_of(block: BasicBlock) -> Fragment:
+            hints = [op for op in block.code if op.definition.flow is Flow.HINT]
             if block in frozen:
-                return piece_for(
-                    block, [op if hints.get(id(op), True) else LNOP for op in block.code], frozen=True
-                )
-            likely = self.expected.likely(block) and (hint_returns or not block.code[-1].definition.indirect)
-            piece = piece_for(block, self.blocks.plain(block).ops, likely=likely and self._may_hint(block))
-            for op in reversed(block.code):
-                if hints.get(id(op)):
-                    keep_hint(
-                        piece, op.renamed(None, tuple(self.blocks.homes[r] for r in op.sources)), self.cpu
-                    )
-            piece.parity = 0 if piece.code else None
-            return piece
+                code = [LNOP if op in hints and not is_kept(op) else op for op in block.code]
+                return fragment_for(block, code, frozen=True)
+            is_return = block.branch is not None and block.branch.definition.indirect
+            return self._scheduled(
+                block, list(filter(is_kept, hints)), may_hint=hint_returns or not is_return
+            )
 
-        pieces: list[Piece] = []
-        deferred: list[Piece] = []
-        for block in self.function.blocks:
+        fragments: list[Fragment] = []
+        deferred: list[Fragment] = []
+        for block in blocks:
             loop = loop_of.get(block)
             if loop is None:
-                pieces.append(piece_of(block))
+                fragments.append(fragment_of(block))
             elif block is loop.head and treated[block] is Treatment.PIPELINED:
-                side = self._side_entry(loop)
-                pieces += self._inline(loop, loop.blocks[:side])
-                deferred += (piece.copy() for piece in self.pipelined[loop].out_of_line)
-                deferred += map(piece_of, loop.blocks[side:])
-                if side < len(loop.blocks) and (following := self.source.following(loop.blocks[-1])):
+                pipelined, side = self.compilation.plans[loop].pipelined, _side_entry(loop)
+                assert pipelined is not None
+                fragments += self._inline(loop, pipelined, loop.blocks[:side])
+                deferred += (fragment.copy() for fragment in pipelined.out_of_line)
+                deferred += map(fragment_of, loop.blocks[side:])
+                if side < len(loop.blocks) and (following := loop.blocks[-1].following):
                     deferred.append(self._jump(loop.head, following.label))
             elif block is loop.head:
-                pieces += self._plain_loop(loop, [piece_of(other) for other in loop.blocks], treated[block])
-            if pieces[-1].flow is Flow.JUMP and block.selected and (loop is None or block is loop.blocks[-1]):
-                pieces, deferred = pieces + deferred, []
+                fragments += self._plain_loop(loop, list(map(fragment_of, loop.blocks)), treated[block])
+            is_outside_loop = loop is None or block is loop.blocks[-1]
+            if fragments[-1].flow is Flow.JUMP and block.selected and is_outside_loop:
+                fragments, deferred = fragments + deferred, []
         if deferred:
-            end = Piece(self.function.blocks[-1], labels=[self.source.new_label()])
-            pieces += [self._jump(end.block, end.labels[0]), *deferred, end]
-        pieces = aligned(pieces)
-        place_hints(pieces, self.cpu, self.entries)
-        avoid_hazards(pieces, self.cpu, self.entries, self.source_hazards, self.source.new_label)
-        return Layout(pieces)
+            end = Fragment(blocks[-1], labels=[self.function.new_label()])
+            fragments += [self._jump(end.block, end.labels[0]), *deferred, end]
+        fragments = aligned(fragments, self.cpu)
+        place_hints(fragments, self.cpu, self.entries)
+        avoid_hazards(fragments, self.cpu, self.entries, self.source_hazards, self.function.new_label)
+        return self._placed(fragments)
 
     def repaired(self, layout: Layout) -> Layout:
-        pieces = [piece.copy() for piece in layout.pieces]
-        avoid_hazards(pieces, self.cpu, self.entries, None, self.source.new_label)
-        return Layout(pieces)
+        fragments = [fragment.copy() for fragment in layout.fragments]
+        avoid_hazards(fragments, self.cpu, self.entries, None, self.function.new_label)
+        return self._placed(fragments)
 
-    def _jump(self, block: BasicBlock, label: str) -> Piece:
-        return Piece(block, [NOP, jump(label)], branch_labels=[self.source.new_label()], likely=True)
+    def _placed(self, fragments: list[Fragment]) -> Layout:
+        origin = best_origin(Layout(fragments), self.compilation.address, fixed=self.function.keeps_start)
+        return Layout(fragments, origin)
 
-    def _side_entry(self, loop: SourceLoop) -> int:
-        """The first block after the head that is entered from outside. From there on a plain copy stays."""
-        entered = (
-            index
-            for index, block in enumerate(loop.blocks)
-            if index and (self.graph.jumps[block] or self.graph.is_reached_from_outside(block))
+    def _scheduled(self, block: BasicBlock, kept_hints: list[Op], *, may_hint: bool) -> Fragment:
+        assert block.schedule is not None
+        fragment = fragment_for(
+            block, block.schedule.ops, likely=block.likely and block.may_hint and may_hint
         )
-        return next(entered, len(loop.blocks))
+        for hint in reversed(kept_hints):
+            registers = tuple(self.function.register_of[name] for name in hint.sources)
+            keep_hint(fragment, hint.renamed(None, registers), self.cpu)
+        fragment.parity = 0 if fragment.code else None
+        return fragment
 
-    def _inline(self, loop: SourceLoop, replaced: tuple[BasicBlock, ...]) -> list[Piece]:
-        pipelined = self.pipelined[loop]
-        pieces = [piece.copy() for piece in pipelined.inline]
-        pieces[0].carries = replaced
-        pieces[0].labels += [block.label for block in replaced if block.label not in block.names]
-        following = self.function.blocks[loop.blocks[-1].index + 1 :]
-        while (
-            following
-            and not following[0].ops
-            and not following[0].branch
-            and following[0].label != pipelined.following
-        ):
-            following = following[1:]
-        if pipelined.following and (not following or following[0].label != pipelined.following):
-            pieces.append(self._jump(loop.head, pipelined.following))
-        return pieces
+    def _jump(self, block: BasicBlock, label: str) -> Fragment:
+        return Fragment(block, [NOP, jump(label)], branch_labels=[self.function.new_label()], likely=True)
 
-    def _plain_loop(self, loop: SourceLoop, pieces: list[Piece], treatment: Treatment) -> list[Piece]:
-        for piece in pieces:
-            piece.hot = True
-            piece.likely &= treatment is not Treatment.ONE_HINT or piece is pieces[-1]
-        if any(piece.frozen for piece in pieces):
-            return pieces
+    def _inline(self, loop: Loop, pipelined: Pipelined, replaced: tuple[BasicBlock, ...]) -> list[Fragment]:
+        fragments = [fragment.copy() for fragment in pipelined.inline]
+        fragments[0].carries = replaced
+        fragments[0].labels += [block.label for block in replaced if block.label not in block.names]
+        if pipelined.following is None:
+            return fragments
+        for block in self.function.blocks[loop.blocks[-1].index + 1 :]:
+            if block.label == pipelined.following:
+                return fragments
+            if block.ops or block.branch:
+                break
+        return [*fragments, self._jump(loop.head, pipelined.following)]
+
+    def _plain_loop(self, loop: Loop, fragments: list[Fragment], treatment: Treatment) -> list[Fragment]:
+        for fragment in fragments:
+            fragment.hot = True
+            fragment.likely &= treatment is not Treatment.ONE_HINT or fragment is fragments[-1]
+        if any(fragment.frozen for fragment in fragments):
+            return fragments
+        if self.function.frame:
+            # Nothing but its own branch jumps to a generated loop, so a hint can go ahead of its label.
+            return [Fragment(loop.head), *fragments]
         # The loop's own branches go to a new label, which leaves a place for a hint that is made only once.
-        head, label = pieces[0], self.source.new_label()
-        ahead = Piece(loop.head, labels=head.labels, carries=head.carries)
+        head, label = fragments[0], self.function.new_label()
+        ahead = Fragment(loop.head, labels=head.labels, carries=head.carries)
         head.labels, head.carries = [label], ()
-        for piece in pieces:
-            if self.source.target(piece.block) is loop.head and flow_of(piece.block) is not Flow.CALL:
-                piece.code[-1] = retargeted(piece.code[-1], label)
-        return [ahead, *pieces]
+        for fragment in fragments:
+            if fragment.block.target is loop.head and fragment.block.flow is not Flow.CALL:
+                fragment.code[-1] = retargeted(fragment.code[-1], label)
+        return [ahead, *fragments]
+
+
+def _is_computed(hint: Op, branch: Op) -> bool:
+    """Whether it hints at something other than the register that its branch goes through."""
+    return hint.definition.indirect and not (
+        branch.definition.indirect and branch.sources[-1:] == hint.sources
+    )
+
+
+def _side_entry(loop: Loop) -> int:
+    """The first block after the head that is entered from outside. From there on a plain copy stays."""
+    for index, block in enumerate(loop.blocks[1:], 1):
+        if block.jumps_in or block.entered_from_outside:
+            return index
+    return len(loop.blocks)

@@ -1,4 +1,4 @@
-"""A function's machine code as a row of pieces, and routes through it."""
+"""A function's machine code as a row of fragments, and routes through it."""
 
 from __future__ import annotations
 
@@ -9,19 +9,20 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from spulab.isa.instruction_set import Flow, Unit
-from spulab.isa.processor import Processor
+from spulab.isa.processor import EVEN, Processor
 from spulab.scheduler.analysis.paths import Clock, Line, Visit
 from spulab.scheduler.analysis.pipes import pipe_of
-from spulab.scheduler.assembly.source import BasicBlock, Function, ends_block, target_of
 from spulab.scheduler.block.place import LNOP, NOP
-from spulab.scheduler.ir.operations import EVEN, Op
+from spulab.scheduler.ir.function import BasicBlock, Function
+from spulab.scheduler.ir.operations import Op, ends_block, is_zero_test, target_of
+from spulab.simulator.timing.step import LINE
 
 Outcomes = Sequence[bool]
 """A route in terms that scheduling does not change: for each test in turn, whether it finds zero."""
 
 
 @dataclass(eq=False)
-class Piece:
+class Fragment:
     """Code with no label but at its start, and no branch but at its end."""
 
     block: BasicBlock
@@ -41,7 +42,10 @@ class Piece:
     """Its branch is expected to be taken."""
     hot: bool = False
     """It runs in every pass of an innermost loop."""
+    is_new: bool = False
+    """A branch that the source does not have leads to it."""
     note: str = ""
+    """A comment for the output."""
 
     @property
     def branch(self) -> Op | None:
@@ -55,12 +59,14 @@ class Piece:
     def names(self) -> list[str]:
         return [*(name for block in self.carries for name in block.names), *self.labels]
 
-    def copy(self) -> Piece:
+    def copy(self) -> Fragment:
         return replace(self, code=list(self.code), labels=list(self.labels))
 
 
-def piece_for(block: BasicBlock, code: Sequence[Op], *, frozen: bool = False, likely: bool = False) -> Piece:
-    return Piece(
+def fragment_for(
+    block: BasicBlock, code: Sequence[Op], *, frozen: bool = False, likely: bool = False
+) -> Fragment:
+    return Fragment(
         block,
         list(code),
         [] if block.label in block.names else [block.label],
@@ -73,28 +79,36 @@ def piece_for(block: BasicBlock, code: Sequence[Op], *, frozen: bool = False, li
     )
 
 
-def as_written(function: Function) -> list[Piece]:
-    return [piece_for(block, block.code, frozen=True) for block in function.blocks]
+def as_written(function: Function) -> Layout:
+    fragments = [fragment_for(block, block.code, frozen=True) for block in function.blocks]
+    return Layout(fragments, function.blocks[0].offset % LINE // 8 * 8)
 
 
-def aligned(pieces: Iterable[Piece]) -> list[Piece]:
-    """With a no-op wherever a piece would start at the wrong word of a pair."""
-    result: list[Piece] = []
+def aligned(fragments: Iterable[Fragment], cpu: Processor) -> list[Fragment]:
+    """With a no-op wherever a fragment would start at the wrong word of a pair."""
+    result: list[Fragment] = []
     parity = None
-    for piece in pieces:
+    for fragment in fragments:
         if parity is None:
-            parity = piece.parity or 0
-        if piece.parity not in (None, parity):
-            result.append(Piece(piece.block, [LNOP if parity else NOP], parity=parity, hot=piece.hot))
+            parity = fragment.parity or 0
+        if cpu.dual_issue and fragment.parity not in (None, parity):
+            result.append(
+                Fragment(fragment.block, [LNOP if parity else NOP], parity=parity, hot=fragment.hot)
+            )
             parity ^= 1
-        piece.parity = parity
-        result.append(piece)
-        parity ^= len(piece.code) % 2
+        fragment.parity = parity
+        result.append(fragment)
+        parity ^= len(fragment.code) % 2
     return result
 
 
-def is_zero_test(branch: Op) -> bool:
-    return "nz" not in branch.definition.mnemonic
+class Pipelined(NamedTuple):
+    inline: list[Fragment]
+    """The set-up, the prologue, the kernel and the epilogue that it runs on into."""
+    out_of_line: list[Fragment]
+    """The other epilogues."""
+    following: str | None
+    """The label that the inline ones run on to, if they do."""
 
 
 class Opening(NamedTuple):
@@ -106,7 +120,7 @@ class Opening(NamedTuple):
     """What replaces `code[start:stop]`. None is the new instruction."""
     cost: int
     cycle: int
-    """When it would issue, counted back from the piece's last instruction: 0 or less."""
+    """When it would issue, counted back from the fragment's last instruction: 0 or less."""
 
     @property
     def position(self) -> int:
@@ -116,35 +130,39 @@ class Opening(NamedTuple):
     def growth(self) -> int:
         return len(self.pattern) - (self.stop - self.start)
 
-    def fill(self, piece: Piece, op: Op) -> None:
-        piece.code[self.start : self.stop] = [other or op for other in self.pattern]
+    def fill(self, fragment: Fragment, op: Op) -> None:
+        fragment.code[self.start : self.stop] = [other or op for other in self.pattern]
 
 
 _WARM_UP = 32
 
 
-def issue_cycles(piece: Piece, cpu: Processor, words: range) -> list[int]:
-    """Of some of a piece's instructions, if the pipeline was empty shortly before them."""
+def issue_cycles(fragment: Fragment, cpu: Processor, words: range) -> list[int]:
+    """Of some of a fragment's instructions, if the pipeline was empty shortly before them."""
     clock, cycles = Clock(cpu), []
     first = max(words.start - _WARM_UP, 0)
     for index in range(first, words.stop):
-        op = piece.code[index]
-        clock.issue(Line(op.definition, 4 * (index + (piece.parity or 0)), op.sources, op.result))
+        op = fragment.code[index]
+        clock.issue(Line(op.definition, 4 * (index + (fragment.parity or 0)), op.sources, op.result))
         cycles.append(clock.cycle)
     return cycles[words.start - first :]
 
 
-def openings(piece: Piece, cpu: Processor, words: range) -> Iterator[Opening]:
-    code = piece.code
+def openings(fragment: Fragment, cpu: Processor, words: range) -> Iterator[Opening]:
+    code = fragment.code
     words = range(max(words.start, 0), min(words.stop, len(code)))
     timed = range(max(words.start - 1, 0), words.stop)
-    cycles = dict(zip(timed, issue_cycles(piece, cpu, timed), strict=True))
+    cycles = dict(zip(timed, issue_cycles(fragment, cpu, timed), strict=True))
     last = cycles.get(words.stop - 1, 0)
     for index in words:
         first, cycle = code[index], cycles[index] - last
         if first.definition.unit is Unit.LNOP:
             yield Opening(index, index + 1, (None,), 0, cycle)
-        if (index + (piece.parity or 0)) % 2:
+        if not cpu.dual_issue:
+            waits = cycles[index] - cycles.get(index - 1, -1) > 1
+            yield Opening(index, index, (None,), 0 if waits else 1, cycle - 1)
+            continue
+        if (index + (fragment.parity or 0)) % 2:
             continue
         stalls = (
             cycles[index] - cycles.get(index - 1, -1) > 1 and code[index - 1].definition.unit is not Unit.FPD
@@ -159,25 +177,29 @@ def openings(piece: Piece, cpu: Processor, words: range) -> Iterator[Opening]:
                 yield Opening(index, index + 2, (first, None, second, LNOP), 0, cycle)
             else:
                 yield Opening(index, index + 2, (NOP, first, second, None), 0, cycles[index + 1] - last)
-    if words.stop == len(code) and not piece.branch and not (len(code) + (piece.parity or 0)) % 2:
+    if words.stop == len(code) and not fragment.branch and not (len(code) + (fragment.parity or 0)) % 2:
         yield Opening(len(code), len(code), (NOP, None), 1, 0)
 
 
 class Layout:
-    """Finished pieces, with addresses from the function's start."""
+    """Finished fragments, with addresses from the start of the line that the function begins in."""
 
-    def __init__(self, pieces: Sequence[Piece]) -> None:
-        self.pieces = pieces
-        self.index_of = {name: index for index, piece in enumerate(pieces) for name in piece.names}
-        self.start_of = {piece.block: index for index, piece in enumerate(pieces) if piece.starts_block}
-        self.kernel_of = {piece.block: index for index, piece in enumerate(pieces) if piece.starts_kernel}
-        self.addresses = [4 * (pieces[0].parity or 0)]
-        for piece in pieces:
-            self.addresses.append(self.addresses[-1] + 4 * len(piece.code))
+    def __init__(self, fragments: Sequence[Fragment], origin: int = 0) -> None:
+        self.fragments, self.origin = fragments, origin
+        self.index_of = {name: index for index, fragment in enumerate(fragments) for name in fragment.names}
+        self.start_of = {
+            fragment.block: index for index, fragment in enumerate(fragments) if fragment.starts_block
+        }
+        self.kernel_of = {
+            fragment.block: index for index, fragment in enumerate(fragments) if fragment.starts_kernel
+        }
+        self.addresses = [origin + 4 * (fragments[0].parity or 0)]
+        for fragment in fragments:
+            self.addresses.append(self.addresses[-1] + 4 * len(fragment.code))
         self.branch_at = {
             label: self.addresses[index + 1] - 4
-            for index, piece in enumerate(pieces)
-            for label in piece.branch_labels
+            for index, fragment in enumerate(fragments)
+            for label in fragment.branch_labels
         }
 
     @functools.cached_property
@@ -197,8 +219,8 @@ class Layout:
             return Line(op.definition, address, op.sources, op.result, target, branch)
 
         return [
-            [line(op, address + 4 * index) for index, op in enumerate(piece.code)]
-            for piece, address in zip(self.pieces, self.addresses, strict=False)
+            [line(op, address + 4 * index) for index, op in enumerate(fragment.code)]
+            for fragment, address in zip(self.fragments, self.addresses, strict=False)
         ]
 
     @property
@@ -206,12 +228,12 @@ class Layout:
         return self.addresses[-1] - self.addresses[0]
 
     def walk(self, index: int, outcomes: Outcomes, until: int | None = None) -> list[Visit]:
-        """From a piece, until the outcomes are used up and piece `until` comes, or control leaves."""
+        """From a fragment, until the outcomes are used up and fragment `until` comes, or control leaves."""
         route: list[Visit] = []
         used = idle = 0
-        while index < len(self.pieces) and idle <= len(self.pieces):
-            piece, lines = self.pieces[index], self.lines[index]
-            branch, flow = piece.branch, piece.flow
+        while index < len(self.fragments) and idle <= len(self.fragments):
+            fragment, lines = self.fragments[index], self.lines[index]
+            branch, flow = fragment.branch, fragment.flow
             taken = flow in (Flow.JUMP, Flow.CALL)
             idle += 1
             if branch and flow is Flow.CONDITIONAL:
@@ -223,7 +245,7 @@ class Layout:
             if taken and branch:
                 route[-1] = Visit(lines[-1], True)
                 if flow is not Flow.CALL:
-                    index = self.index_of.get(target_of(branch) or "", len(self.pieces))
+                    index = self.index_of.get(target_of(branch) or "", len(self.fragments))
             if index == until and used == len(outcomes):
                 break
         return route

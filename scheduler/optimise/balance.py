@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from spulab.scheduler.ir.operations import EVEN, ODD, Block, Op, is_move, make, move
+from spulab.isa.processor import EVEN, ODD, Processor
+from spulab.scheduler.analysis.pipes import pipe_of
+from spulab.scheduler.ir.operations import Block, Op, is_move, make, move
 from spulab.scheduler.optimise.rewrites import (
     SHUFFLE_CONSTANTS,
     Bytes,
@@ -36,18 +38,23 @@ class _Rewrite(NamedTuple):
 
 
 def balance(
-    block: Block, *, most_constants: int = 8, constants_are_free: bool = False, reserved: int = 0
+    block: Block,
+    cpu: Processor,
+    *,
+    most_constants: int = 8,
+    constants_are_free: bool = False,
+    reserved: int = 0,
 ) -> Block:
     """An equivalent block whose busier pipe has less to do, or the same one.
 
-    New constants become recipes. They are free if the caller loads them before a loop. `reserved` is the
+    New constants are rematerialised. They are free if the caller loads them before a loop. `reserved` is the
     number of odd-pipe slots that hints and `hbrp` will take.
     """
     ops: list[Op | None] = list(block.ops)
-    load = Counter(op.definition.unit.pipe for op in block.ops)
+    load = Counter(pipe_of(op.definition, cpu) for op in block.ops)
     load[ODD] += reserved + (block.branch is not None)
     busier = EVEN if load[EVEN] > load[ODD] else ODD
-    rewrites = list(_rewrites(block, busier))
+    rewrites = list(_rewrites(block, busier, cpu))
     savings: Counter[bytes | None] = Counter()
     for rewrite in rewrites:
         savings[rewrite.constant] += len(rewrite.replaces)
@@ -65,8 +72,8 @@ def balance(
         if is_new and len(constants) == most_constants:
             continue
         after = load.copy()
-        after.subtract(block.ops[other].definition.unit.pipe for other in replaces)
-        after[op.definition.unit.pipe] += 1
+        after.subtract(pipe_of(block.ops[other].definition, cpu) for other in replaces)
+        after[pipe_of(op.definition, cpu)] += 1
         after[ODD] += is_new and not constants_are_free
         if max(after.values()) >= max(load.values()):
             continue
@@ -81,29 +88,31 @@ def balance(
         ops[position] = replace(op, source=block.ops[position].source)
     if ops == list(block.ops):
         return block
-    recipes = {value: load_constant(value, content) for content, value in constants.items()}
-    return replace(block, ops=tuple(filter(None, ops)), recipes={**block.recipes, **recipes})
+    rematerialisable = {value: load_constant(value, content) for content, value in constants.items()}
+    return replace(
+        block, ops=tuple(filter(None, ops)), rematerialisable={**block.rematerialisable, **rematerialisable}
+    )
 
 
-def _rewrites(block: Block, busier: int) -> Iterator[_Rewrite]:
+def _rewrites(block: Block, busier: int, cpu: Processor) -> Iterator[_Rewrite]:
     uses = Counter(source for op in block.ops for source in set(op.sources))
     uses.update([*block.kept, *block.kept])
     constants: dict[int, Bytes] = {}
     chains: dict[int, tuple[Bytes, tuple[int, ...]]] = {}
     """For a value that one instruction uses: its bytes, and the instructions that exist only to make it."""
-    for value, recipe in block.recipes.items():
-        if not recipe.sources and (form := rearranged(recipe, ())):
+    for value, maker in block.rematerialisable.items():
+        if not maker.sources and (form := rearranged(maker, ())):
             constants[value] = form
 
     for position, op in enumerate(block.ops):
-        if op.result is None or op.mark:
+        if op.result is None or (op.mark and op.mark.assumed):
             continue
         forms = _forms(op, position, constants, chains)
         for form, replaces in forms:
-            if any(block.ops[other].definition.unit.pipe == busier for other in replaces):
+            if any(pipe_of(block.ops[other].definition, cpu) == busier for other in replaces):
                 for candidate, constant in itertools.islice(_instructions(op.result, form, 1 - busier), 1):
                     yield _Rewrite(position, candidate, constant, replaces)
-        if is_move(op) and op.definition.unit.pipe == busier:
+        if is_move(op) and pipe_of(op.definition, cpu) == busier:
             yield _Rewrite(position, move(op.result, op.sources[0], 1 - busier), None, (position,))
         if forms and as_constant(forms[-1][0]):
             constants[op.result] = forms[-1][0]

@@ -11,6 +11,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
+from spulab.isa.instruction_set import INSTRUCTIONS
 from spulab.scheduler.ir.operations import READ_ONLY, Op, make
 
 Byte = int | tuple[int, int]
@@ -20,7 +21,9 @@ _Rule = Callable[..., Sequence[Byte | None]]
 
 SHUFFLE_CONSTANTS = {0x00: 0x80, 0xFF: 0xC0, 0x80: 0xE0}
 """The bytes that `shufb` can make, and the control byte for each."""
+POOL_SECTION = ".rodata.spulab"
 _POOL = ".Lspulab_"
+_LQR = INSTRUCTIONS["lqr"]
 
 
 def bytes_of(value: int) -> Bytes:
@@ -39,7 +42,7 @@ def load_constant(result: int, content: bytes) -> Op:
 
 def pooled(op: Op) -> bytes | None:
     """The constant that an instruction from `load_constant` loads. The output must define its label."""
-    label = op.immediates[0] if op.definition.mnemonic == "lqr" else None
+    label = op.immediates[0] if op.definition is _LQR else None
     if isinstance(label, str) and label.startswith(_POOL) and len(label) == len(_POOL) + 32:
         return bytes.fromhex(label.removeprefix(_POOL))
     return None

@@ -7,9 +7,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from spulab.isa.instruction_set import Memory
-from spulab.isa.processor import Processor
+from spulab.isa.processor import EVEN, ODD, Processor
+from spulab.isa.traits import sets_float_flags
 from spulab.scheduler.analysis.paths import Edge
-from spulab.scheduler.ir.operations import EVEN, ODD, Op, is_move, is_tied
+from spulab.scheduler.analysis.pipes import pipe_of
+from spulab.scheduler.ir.function import SharedPointer
+from spulab.scheduler.ir.operations import Op, is_move, is_tied
 from spulab.scheduler.pipelining.overlap import memory_dependences
 
 
@@ -26,17 +29,25 @@ class Exit:
 Step = Op | Exit
 
 
+def instruction_of(step: Step) -> Op:
+    return step.branch if isinstance(step, Exit) else step
+
+
 @dataclass(frozen=True)
-class Loop:
+class LoopSteps:
     """A pass runs the steps in order and starts again. Their registers may be symbolic."""
 
     steps: tuple[Step, ...]
-    homes: Mapping[int, int]
+    register_of: Mapping[int, int]
     """The machine register of each register that is live at the head or at an exit."""
     free: frozenset[int]
     """Machine registers that may hold anything, unless a value that the loop leaves alone is in them."""
     constants: Mapping[int, Op] = field(default_factory=dict)
     """What to load into machine registers before the first pass."""
+    borrowed: frozenset[int] = frozenset()
+    """Those of `free` that cost a save and a restore, and so are used last."""
+    shared_pointers: Mapping[int, SharedPointer] = field(default_factory=dict)
+    early_loads: bool = True
 
 
 class Use(NamedTuple):
@@ -57,13 +68,10 @@ Source = Use | Invariant
 class Node:
     op: Op
     sources: tuple[Source, ...]
+    pipe: int
     exit: Exit | None = None
     live_out: Mapping[int, Source] = field(default_factory=dict)
     """For an exit, what each machine register must hold afterwards."""
-
-    @property
-    def pipe(self) -> int:
-        return self.op.definition.unit.pipe
 
     @property
     def tied(self) -> Use | None:
@@ -77,8 +85,8 @@ class Body:
     nodes: tuple[Node, ...]
     initial: Mapping[Use, int]
     """The machine registers that stand in for the results of passes before the first."""
-    free: frozenset[int]
-    """The machine registers that the loop's own values may take."""
+    free: tuple[int, ...]
+    """The machine registers that the loop's own values may take, in order of preference."""
     memory: tuple[tuple[int, int, int], ...]
     """(earlier, later, age) for accesses that may overlap."""
 
@@ -87,11 +95,11 @@ class Body:
         return [index for index, node in enumerate(self.nodes) if node.exit]
 
 
-def build_body(loop: Loop) -> Body:
+def build_body(loop: LoopSteps, cpu: Processor) -> Body:
     """Copies vanish where they can: their readers take the copied value, however old it is by then."""
     copies = {i for i, step in enumerate(loop.steps) if isinstance(step, Op) and is_move(step)}
     while True:
-        tracer = _Tracer(loop, copies)
+        tracer = _Tracer(loop, copies, cpu)
         if not tracer.needed:
             break
         copies -= tracer.needed
@@ -102,12 +110,13 @@ def build_body(loop: Loop) -> Body:
         for source in (*node.sources, *node.live_out.values())
         if isinstance(source, Invariant)
     }
-    ops = [step.branch if isinstance(step, Exit) else step for step in loop.steps]
+    ops = [instruction_of(step) for step in loop.steps]
     memory = tuple(
         (tracer.node_of[earlier], tracer.node_of[later], age)
-        for earlier, later, age in memory_dependences(ops)
+        for earlier, later, age in memory_dependences(ops, loop.shared_pointers)
     )
-    return Body(nodes, tracer.initial, loop.free - held, memory)
+    free = sorted(loop.free - held, key=lambda register: (register in loop.borrowed, -register))
+    return Body(nodes, tracer.initial, tuple(free), memory)
 
 
 class _Held(NamedTuple):
@@ -122,7 +131,7 @@ class _Held(NamedTuple):
 class _Tracer:
     """Follows each operand to its origin, and notes in `needed` the copies that cannot vanish after all."""
 
-    def __init__(self, loop: Loop, copies: set[int]) -> None:
+    def __init__(self, loop: LoopSteps, copies: set[int], cpu: Processor) -> None:
         self.loop = loop
         self.needed: set[int] = set()
         self.initial: dict[Use, int] = {}
@@ -132,7 +141,7 @@ class _Tracer:
         self._initial_copies: dict[Use, tuple[int, ...]] = {}
         found: list[tuple[Step, list[_Held], dict[int, _Held]]] = []
         for index, step in enumerate(loop.steps):
-            op = step.branch if isinstance(step, Exit) else step
+            op = instruction_of(step)
             sources = [self._held(register) for register in op.sources]
             if index in copies:
                 assert op.result is not None
@@ -140,13 +149,16 @@ class _Tracer:
                 continue
             self.node_of[index] = len(found)
             live = sorted(step.live) if isinstance(step, Exit) else []
-            found.append((step, sources, {loop.homes[register]: self._held(register) for register in live}))
+            found.append(
+                (step, sources, {loop.register_of[register]: self._held(register) for register in live})
+            )
             if op.result is not None:
                 self._end[op.result] = _Held(self.node_of[index])
         self.nodes = [
             Node(
-                step.branch if isinstance(step, Exit) else step,
+                instruction_of(step),
                 tuple(map(self._resolve, sources)),
+                pipe_of(instruction_of(step).definition, cpu),
                 step if isinstance(step, Exit) else None,
                 {register: self._resolve(held) for register, held in live_out.items()},
             )
@@ -166,7 +178,7 @@ class _Tracer:
         copies, earlier_copies = held.copies, []
         while held.node is None:
             if held.head not in self._end and not heads:
-                return Invariant(self.loop.homes[held.head])
+                return Invariant(self.loop.register_of[held.head])
             if held.head not in self._end or held.head in heads:
                 # Copies that go round in a ring, or that bring in an invariant after the first pass.
                 self.needed.add(self._end[heads[-1]].copies[-1])
@@ -177,8 +189,8 @@ class _Tracer:
             copies += held.copies
         self._copies_of.setdefault(held.node, set()).update(copies)
         for age, (head, via) in enumerate(zip(reversed(heads), reversed(earlier_copies), strict=True), 1):
-            use, home = Use(held.node, age), self.loop.homes[head]
-            if self.initial.setdefault(use, home) != home:
+            use, own_register = Use(held.node, age), self.loop.register_of[head]
+            if self.initial.setdefault(use, own_register) != own_register:
                 # Two registers that are equal after a pass need not be equal before the first.
                 self.needed.add((via or self._initial_copies[use])[-1])
             self._initial_copies.setdefault(use, via)
@@ -189,7 +201,7 @@ def dependences(body: Body, cpu: Processor, *, early_loads: bool) -> list[Edge]:
     """With `early_loads`, a load may run before it is certain that the original would have made it."""
     nodes = body.nodes
     edges = [
-        Edge(source.node, index, cpu.latency[nodes[source.node].op.definition.unit], source.age)
+        Edge(source.node, index, cpu.latency_of(nodes[source.node].op.definition), source.age)
         for index, node in enumerate(nodes)
         for source in node.sources
         if isinstance(source, Use)
@@ -218,7 +230,7 @@ def _guards(body: Body, early_loads: bool) -> Iterator[tuple[int, int, int]]:
     for index, node in enumerate(body.nodes):
         definition = node.op.definition
         waits = definition.memory is Memory.STORE or (definition.memory is Memory.LOAD and not early_loads)
-        if waits or definition.opaque or node.exit:
+        if waits or sets_float_flags(definition) or node.exit:
             yield guard, index, age
         if node.exit:
             guard, age = index, 0

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from spulab.scheduler.ir.operations import Block, Op, move
-from spulab.scheduler.pipelining.body import Exit, Invariant, Loop, Source, Use
+from spulab.scheduler.ir.operations import FIRST_SYMBOLIC, Block, Op, move
+from spulab.scheduler.pipelining.body import Exit, Invariant, LoopSteps, Source, Use
 from spulab.scheduler.pipelining.registers import Timetable
 
 
@@ -40,7 +40,7 @@ class Expansion:
 
 
 def expand(
-    timetable: Timetable, registers: Mapping[int, Sequence[int]], unrolling: int, loop: Loop
+    timetable: Timetable, registers: Mapping[int, Sequence[int]], unrolling: int, loop: LoopSteps
 ) -> Expansion | None:
     """None if a variable has no register to wait in until its turn comes."""
     writer = _Writer(timetable, registers, unrolling, loop.free)
@@ -66,7 +66,9 @@ class _Writer:
     ) -> None:
         self.timetable, self.registers, self.unrolling, self.free = timetable, registers, unrolling, free
         self.body, self.nodes = timetable.body, timetable.body.nodes
-        self.initial = {Instance(-age, node): home for (node, age), home in self.body.initial.items()}
+        self.initial = {
+            Instance(-age, node): own_register for (node, age), own_register in self.body.initial.items()
+        }
         self.parked: dict[Instance, int] = {}
 
     def slot(self, instance: Instance) -> int:
@@ -78,7 +80,7 @@ class _Writer:
     def park(self) -> bool:
         """Finds each initial value a place until the slot in which an earlier pass would have made it."""
         early = (Instance(number, node) for number in range(self.timetable.stages) for node in self.registers)
-        writes: dict[int, list[int]] = {register: [] for register in sorted(self.body.free)[::-1]}
+        writes: dict[int, list[int]] = {register: [] for register in self.body.free}
         for instance in (*early, *self.initial):
             writes[self.register(instance)].append(self.slot(instance))
         for instance in sorted(self.initial, key=self.slot):
@@ -94,10 +96,10 @@ class _Writer:
 
     def setup(self, constants: Mapping[int, Op]) -> Block:
         places = {place: self.initial[instance] for instance, place in self.parked.items()}
-        loads = {register: op.renamed(128 + register, ()) for register, op in constants.items()}
-        entry = {home: home for home in places.values()}
-        exit = places | {register: 128 + register for register in loads}
-        return Block(tuple(loads.values()), entry, exit, self.body.free)
+        loads = {register: op.renamed(FIRST_SYMBOLIC + register, ()) for register, op in constants.items()}
+        entry = {own_register: own_register for own_register in places.values()}
+        exit = places | {register: FIRST_SYMBOLIC + register for register in loads}
+        return Block(tuple(loads.values()), entry, exit, frozenset(self.body.free))
 
     def stretches(self, intervals: range) -> Iterator[Stretch]:
         period = self.timetable.period
@@ -147,7 +149,7 @@ class _Writer:
                 instance = Instance(number, index)
                 if instance < leaving and self.slot(instance) > self.slot(leaving):
                     sources = tuple(value(source, number) for source in node.sources)
-                    values[instance] = 128 + len(values)
+                    values[instance] = FIRST_SYMBOLIC + len(values)
                     ops.append(node.op.renamed(None if node.op.result is None else values[instance], sources))
         live_out = self.nodes[leaving.node].live_out
         exit = {register: value(source, leaving.number) for register, source in live_out.items()}

@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spulab.isa.instruction_set import Unit
-from spulab.isa.processor import Processor
+from spulab.isa.processor import EVEN, ODD, Processor
 from spulab.scheduler.analysis.paths import Edge
-from spulab.scheduler.ir.operations import EVEN, ODD
+from spulab.scheduler.analysis.pipes import blocks_issue
 from spulab.scheduler.pipelining.body import Body
 
 _FAR = 1 << 28
@@ -33,16 +33,14 @@ def slots_of(body: Body, cpu: Processor, spare: int = 0) -> list[tuple[int, ...]
     The exit that closes the kernel also takes the `spare` odd slots after it, to keep them for `hbrp`.
     """
     slots: list[tuple[int, ...]] = [
-        tuple(range(2 * cpu.double_issue_gap))
-        if node.op.definition.unit is Unit.FPD and cpu.double_issue_gap > 1
-        else (node.pipe,)
+        tuple(range(2 * cpu.double_issue_gap)) if blocks_issue(node.op.definition, cpu) else (node.pipe,)
         for node in body.nodes
     ]
     slots[body.exits[-1]] = tuple(range(ODD, 2 * spare + 2, 2))
     return slots
 
 
-def pipe_loads(slots: Sequence[Sequence[int]]) -> tuple[int, int]:
+def slot_loads(slots: Sequence[Sequence[int]]) -> tuple[int, int]:
     pipes = [slot % 2 for taken in slots for slot in taken]
     return pipes.count(EVEN), pipes.count(ODD)
 

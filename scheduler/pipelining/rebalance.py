@@ -5,15 +5,16 @@ from __future__ import annotations
 import itertools
 from dataclasses import replace
 
+from spulab.isa.processor import Processor
 from spulab.scheduler.ir.operations import Block, Op, is_move, is_tied
 from spulab.scheduler.optimise.balance import balance
-from spulab.scheduler.pipelining.body import Exit, Loop, Step
+from spulab.scheduler.pipelining.body import Exit, LoopSteps, Step
 
 _FIRST_VALUE = 1 << 20
 """Above every register's number."""
 
 
-def rebalanced(loop: Loop) -> Loop | None:
+def rebalanced(loop: LoopSteps, cpu: Processor) -> LoopSteps | None:
     """None if no rewrite helps, or if one would need a register's value after it has been overwritten."""
     fresh = itertools.count(_FIRST_VALUE)
     held: dict[int, int] = {}
@@ -24,7 +25,10 @@ def rebalanced(loop: Loop) -> Loop | None:
     for index, step in enumerate(loop.steps):
         read = (*step.branch.sources, *step.live) if isinstance(step, Exit) else step.sources
         heads.update(register for register in read if register not in held)
-        fixed = read if isinstance(step, Exit) or is_move(step) else read[: is_tied(step)]
+        if isinstance(step, Exit) or is_move(step):
+            fixed = read
+        else:
+            fixed = read[:1] if is_tied(step) else ()
         named |= {held[register]: register for register in fixed if register in held}
         if isinstance(step, Op):
             result = None if step.result is None else next(fresh)
@@ -33,16 +37,18 @@ def rebalanced(loop: Loop) -> Loop | None:
             )
             if step.result is not None and result is not None:
                 held[step.result] = result
-                named |= {result: step.result} if is_move(step) or is_tied(step) else {}
+                if is_move(step) or is_tied(step):
+                    named[result] = step.result
     named |= {held[register]: register for register in heads & held.keys()}
 
     # Copies cost nothing in a pipelined loop, so they are kept out of the count.
     counted = {index: op for index, op in ops.items() if not is_move(op)}
     ends = {value: value for value in named}
     block = Block(tuple(counted.values()), {head: head for head in heads}, ends, frozenset())
-    balanced = balance(block, constants_are_free=True, reserved=len(loop.steps) - len(ops) + 2)
-    unused = sorted(loop.free - {loop.homes[head] for head in heads})
-    if balanced is block or len(unused) < len(balanced.recipes):
+    balanced = balance(block, cpu, constants_are_free=True, reserved=len(loop.steps) - len(ops) + 2)
+    busy = {loop.register_of[head] for head in heads}
+    unused = sorted(loop.free - busy, key=lambda register: (register not in loop.borrowed, register))
+    if balanced is block or len(unused) < len(balanced.rematerialisable):
         return None
 
     survivors = {op.result: op for op in balanced.ops}
@@ -58,10 +64,13 @@ def rebalanced(loop: Loop) -> Loop | None:
             if tuple(current.get(name, name) for name in names) != op.sources:
                 return None
             result = None if op.result is None else named.get(op.result, op.result)
-            current |= {} if result is None or op.result is None else {result: op.result}
+            if result is not None and op.result is not None:
+                current[result] = op.result
             steps.append(op.renamed(result, names))
         elif isinstance(step, Exit):
             steps.append(step)
-    homes = dict(zip(balanced.recipes, reversed(unused), strict=False))
-    constants = {homes[value]: recipe for value, recipe in balanced.recipes.items()}
-    return replace(loop, steps=tuple(steps), homes={**loop.homes, **homes}, constants=constants)
+    register_of = dict(zip(balanced.rematerialisable, reversed(unused), strict=False))
+    constants = {register_of[value]: maker for value, maker in balanced.rematerialisable.items()}
+    return replace(
+        loop, steps=tuple(steps), register_of={**loop.register_of, **register_of}, constants=constants
+    )

@@ -1,6 +1,6 @@
 """Registers for a kernel. The SPU's do not rotate, so each unrolled copy of a value gets its own.
 
-A value's life is an arc on the circle of the unrolled kernel's slots, kept as a bit mask.
+A value's life is an arc of the unrolled kernel's slots, which wrap round. It is kept as a bit mask.
 """
 
 from __future__ import annotations
@@ -90,52 +90,63 @@ def assign_registers(timetable: Timetable, unrolling: int) -> dict[int, list[int
     A value that is in the source's own register needs no copying before the loop or after it. But that
     packs the rest less tightly, so it may have to be kept to values that fill a register anyway.
     """
-    homes = {use.node: home for use, home in timetable.body.initial.items() if use.age == 1}
+    register_of = {
+        use.node: own_register for use, own_register in timetable.body.initial.items() if use.age == 1
+    }
     live_out = timetable.body.nodes[timetable.body.exits[-1]].live_out
-    homes = {source.node: home for home, source in live_out.items() if isinstance(source, Use)} | homes
-    assignments = (_assign(timetable, unrolling, homes, least) for least in (0, timetable.period))
+    register_of = {
+        source.node: own_register for own_register, source in live_out.items() if isinstance(source, Use)
+    } | register_of
+    assignments = (_assign(timetable, unrolling, register_of, least) for least in (0, timetable.period))
     return next((assigned for assigned in assignments if assigned is not None), None)
 
 
 def _assign(
-    timetable: Timetable, unrolling: int, homes: Mapping[int, int], least_life: int
+    timetable: Timetable, unrolling: int, register_of: Mapping[int, int], least_life: int
 ) -> dict[int, list[int]] | None:
     body, period = timetable.body, timetable.period
-    circle = period * unrolling
-    whole = (1 << circle) - 1
-    busy = dict.fromkeys(sorted(body.free), 0)
+    circumference = period * unrolling
+    whole = (1 << circumference) - 1
+    busy = dict.fromkeys(body.free, 0)
     assigned = {index: [0] * unrolling for index in timetable.lives()}
 
     def give(chain: _Chain, number: int, register: int) -> None:
         start, end = chain.life
-        arc = ((1 << end - start) - 1) << (start + number * period) % circle
-        busy[register] |= (arc | arc >> circle) & whole
+        arc = ((1 << end - start) - 1) << (start + number * period) % circumference
+        busy[register] |= (arc | arc >> circumference) & whole
         for node, age in chain.members:
             assigned[node][(number + age) % unrolling] = register
 
     arcs = []
     for chain in _chains(timetable):
         start, end = chain.life
-        home = next(
-            (homes[node] for node, _ in chain.members if node in homes and busy.get(homes[node]) == 0), None
+        own_register = next(
+            (
+                register_of[node]
+                for node, _ in chain.members
+                if node in register_of and busy.get(register_of[node]) == 0
+            ),
+            None,
         )
-        if home is not None and least_life <= end - start <= period:
+        if own_register is not None and least_life <= end - start <= period:
             for number in range(unrolling):
-                give(chain, number, home)
+                give(chain, number, own_register)
         else:
-            starts = ((start + number * period) % circle for number in range(unrolling))
-            arcs += [(at + end - start <= circle, at, number, chain) for number, at in enumerate(starts)]
+            starts = ((start + number * period) % circumference for number in range(unrolling))
+            arcs += [
+                (at + end - start <= circumference, at, number, chain) for number, at in enumerate(starts)
+            ]
 
     # Those that cross the kernel's head go first; each takes the register that is needed again soonest.
     for _, at, number, chain in sorted(arcs):
         length = chain.life.end - chain.life.start
         rooms = []
-        for register, mask in busy.items():
-            ahead = (mask | mask << circle) >> at
-            room = (ahead & -ahead).bit_length() - 1 if mask else 2 * circle
+        for rank, mask in enumerate(busy.values()):
+            ahead = (mask | mask << circumference) >> at
+            room = (ahead & -ahead).bit_length() - 1 if mask else 2 * circumference
             if room >= length:
-                rooms.append((room, -register))
+                rooms.append((room, rank))
         if not rooms:
             return None
-        give(chain, number, -min(rooms)[1])
+        give(chain, number, body.free[min(rooms)[1]])
     return assigned

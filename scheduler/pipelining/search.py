@@ -10,10 +10,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from spulab.isa.processor import Processor
-from spulab.scheduler.analysis.paths import Edge, slowest_circle
-from spulab.scheduler.block.driver import Effort
+from spulab.scheduler.analysis.paths import Edge, slowest_dependence_cycle
+from spulab.scheduler.block.search import Effort
 from spulab.scheduler.pipelining import exact, modulo
-from spulab.scheduler.pipelining.body import Body, Loop, build_body, dependences
+from spulab.scheduler.pipelining.body import Body, LoopSteps, build_body, dependences
 from spulab.scheduler.pipelining.expand import Expansion, expand
 from spulab.scheduler.pipelining.overlap import HORIZON
 from spulab.scheduler.pipelining.rebalance import rebalanced
@@ -54,11 +54,11 @@ class Limits(NamedTuple):
         return max(Fraction(self.pipes), self.recurrence)
 
 
-def limits(body: Body, cpu: Processor) -> Limits:
-    pace, circle = slowest_circle(len(body.nodes), dependences(body, cpu, early_loads=True))
+def limits(body: Body, edges: list[Edge], cpu: Processor) -> Limits:
+    pace, ring = slowest_dependence_cycle(len(body.nodes), edges)
     accesses = set(body.memory)
-    through_memory = any((edge.earlier, edge.later, edge.age) in accesses for edge in circle)
-    return Limits(max(modulo.pipe_loads(modulo.slots_of(body, cpu))), pace, through_memory)
+    through_memory = any((edge.earlier, edge.later, edge.age) in accesses for edge in ring)
+    return Limits(max(modulo.slot_loads(modulo.slots_of(body, cpu))), pace, through_memory)
 
 
 class Outcome(NamedTuple):
@@ -72,11 +72,11 @@ class Outcome(NamedTuple):
 
 
 def pipeline(
-    loop: Loop, cpu: Processor, effort: Effort, executor: Executor | None, *, to_beat: int
+    loop: LoopSteps, cpu: Processor, effort: Effort, executor: Executor | None, *, to_beat: int
 ) -> Outcome:
     """Tries for a pass every fewer than `to_beat` cycles, as the loop is and with its pipes balanced."""
     best = _Search(loop, cpu, effort, executor).run(to_beat)
-    if other := rebalanced(loop):
+    if other := rebalanced(loop, cpu):
         to_beat = best.expansion.timetable.interval if best.expansion else to_beat
         outcome = _Search(other, cpu, effort, executor).run(to_beat)
         best = outcome if outcome.expansion else best
@@ -84,16 +84,17 @@ def pipeline(
 
 
 class _Search:
-    def __init__(self, loop: Loop, cpu: Processor, effort: Effort, executor: Executor | None) -> None:
+    def __init__(self, loop: LoopSteps, cpu: Processor, effort: Effort, executor: Executor | None) -> None:
         self.loop, self.cpu, self.effort, self.executor = loop, cpu, effort, executor
-        self.body = body = build_body(loop)
+        self.body = body = build_body(loop, cpu)
         self.budget = _BUDGETS[effort]
-        self.guarded, self.free = (dependences(body, cpu, early_loads=early) for early in (False, True))
-        self.guarded_pace = slowest_circle(len(body.nodes), self.guarded)[0]
-        self.odd_load = modulo.pipe_loads(modulo.slots_of(body, cpu))[1]
+        self.guarded = dependences(body, cpu, early_loads=False)
+        self.free = dependences(body, cpu, early_loads=loop.early_loads)
+        self.guarded_pace = slowest_dependence_cycle(len(body.nodes), self.guarded)[0]
+        self.odd_load = modulo.slot_loads(modulo.slots_of(body, cpu))[1]
 
     def run(self, to_beat: int) -> Outcome:
-        known = limits(self.body, self.cpu)
+        known = limits(self.body, self.free, self.cpu)
         least = math.ceil(known.bound)
         found = self._shortest(least, to_beat)
         interval = found.timetable.interval if found else to_beat
@@ -128,9 +129,11 @@ class _Search:
 
     def _by_heuristics(self, interval: int) -> Expansion | None:
         # Loads run ahead of their exit only where the interval calls for it.
-        choices = [self.guarded] * (interval >= self.guarded_pace) + [self.free] * (
-            interval < 1.25 * self.guarded_pace
-        )
+        choices = []
+        if interval >= self.guarded_pace:
+            choices.append(self.guarded)
+        if self.loop.early_loads and interval < 1.25 * self.guarded_pace:
+            choices.append(self.free)
         for edges in choices:
             table = modulo.distances(len(self.body.nodes), edges, interval)
             assert table is not None

@@ -10,7 +10,7 @@ from helpers.assembly_samples import PREPROCESSED, SAMPLES
 
 from spulab import SpuError, load
 from spulab.isa.assembler.source import read_source
-from spulab.isa.assembler.statements import read_statements
+from spulab.isa.assembler.statements import parse_file
 from spulab.isa.linking.elf import write_executable
 
 EFFORT = int(os.environ.get("SPULAB_MUTATIONS", "1"))
@@ -56,7 +56,7 @@ def survives(path, mutants, *others, as_statements=False):
         path.write_bytes(mutant)
         try:
             if as_statements:
-                read_statements(read_source(path), str(path), symbolic_registers=True)
+                parse_file(read_source(path), str(path), symbolic_registers=True)
             program = load(*others, path)
             write_executable(program)
             assert all(line.location.line > 0 for line in program.lines.values())

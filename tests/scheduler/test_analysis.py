@@ -6,7 +6,14 @@ import spulab
 from spulab.isa.instruction_set import decode
 from spulab.isa.processor import CBE
 from spulab.scheduler.analysis.graph import build_graph
-from spulab.scheduler.analysis.paths import Edge, Limit, Line, analyse_loop, find_loops, slowest_circle
+from spulab.scheduler.analysis.paths import (
+    Edge,
+    Limit,
+    Line,
+    analyse_loop,
+    find_loops,
+    slowest_dependence_cycle,
+)
 from spulab.scheduler.ir.operations import make
 
 
@@ -74,8 +81,8 @@ def test_finds_nested_loops_and_skips_a_jump_back_that_is_no_loop():
 
 def test_the_slowest_of_several_circles_is_found():
     edges = [Edge(0, 1, 4, 0), Edge(1, 0, 4, 2), Edge(1, 2, 6, 0), Edge(2, 1, 3, 2), Edge(2, 2, 2, 1)]
-    assert slowest_circle(3, edges)[0] == Fraction(9, 2)
-    assert slowest_circle(2, edges[:1]) == (0, [])
+    assert slowest_dependence_cycle(3, edges)[0] == Fraction(9, 2)
+    assert slowest_dependence_cycle(2, edges[:1]) == (0, [])
 
 
 def test_the_critical_path_of_2500_instructions_with_countless_paths_is_found():

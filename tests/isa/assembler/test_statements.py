@@ -4,7 +4,7 @@ from helpers.gnu_as import image
 
 from spulab import SpuError, assemble
 from spulab.isa.assembler.driver import SourceOptions
-from spulab.isa.assembler.statements import Comment, Directive, Label, Operation, read_statements
+from spulab.isa.assembler.statements import Comment, Directive, Label, Operation, parse_file
 
 
 def written_again(statements):
@@ -14,18 +14,18 @@ def written_again(statements):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_the_statements_assemble_to_the_same_bytes(name):
     source = SAMPLES[name][0]
-    assert image(assemble(written_again(read_statements(source, "a.s")))) == image(assemble(source))
+    assert image(assemble(written_again(parse_file(source, "a.s").statements))) == image(assemble(source))
 
 
 def test_so_do_those_of_preprocessed_source_and_of_symbols_from_outside():
     source, options = PREPROCESSED[0] + "\n.long N", SourceOptions(defsyms={"N": 5})
     expected = assemble(source, name="a.S", defsyms={"N": 5})
-    assert image(assemble(written_again(read_statements(source, "a.S", options)))) == image(expected)
+    assert image(assemble(written_again(parse_file(source, "a.S", options).statements))) == image(expected)
 
 
 def test_what_a_statement_tells():
     source = "# marker\nr = 5\n1: lr $r,$sum # copy\n.align 3\nbrsl $0,outside+8\nbr 8\n.long 1b"
-    comment, assignment, label, copy, align, call, skip, table = read_statements(
+    (comment, assignment, label, copy, align, call, skip, table), _ = parse_file(
         source, "a.s", symbolic_registers=True
     )
     assert (type(comment), comment.comment) == (Comment, "marker")
@@ -50,4 +50,4 @@ def test_what_a_statement_tells():
 
 def test_registers_are_symbolic_only_when_asked():
     with pytest.raises(SpuError, match=r"'\$sum' is not a register"):
-        read_statements("lr $3,$sum", "a.s")
+        parse_file("lr $3,$sum", "a.s")

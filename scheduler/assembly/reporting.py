@@ -1,0 +1,128 @@
+"""Times a function before and after the passes, for the report."""
+
+from __future__ import annotations
+
+import dataclasses
+from fractions import Fraction
+
+from spulab.isa.instruction_set import Flow, Unit
+from spulab.scheduler.analysis.bound import pipe_bound
+from spulab.scheduler.analysis.paths import Limit
+from spulab.scheduler.assembly.liveness import members
+from spulab.scheduler.assembly.report import FunctionReport, LoopReport
+from spulab.scheduler.compilation import Compilation, LoopPlan
+from spulab.scheduler.ir.function import Loop
+from spulab.scheduler.layout import costs
+from spulab.scheduler.layout.arrange import source_hazards
+from spulab.simulator.timing.step import call_cycles
+
+
+def report_on(compilation: Compilation, results: int | None) -> FunctionReport:
+    """`results` is the mask of registers that were kept as results, or None if all were kept."""
+    return _Reporter(compilation).report(results)
+
+
+class _Reporter:
+    def __init__(self, compilation: Compilation) -> None:
+        self.compilation, self.function, self.cpu = (
+            compilation,
+            compilation.function,
+            compilation.settings.cpu,
+        )
+        self.baseline = costs.Baseline(self.function, self.cpu)
+        self.old = self.baseline.layout
+        self.new = compilation.unrepaired or self.old
+        self.final = compilation.layout or self.old
+
+    def report(self, results: int | None) -> FunctionReport:
+        function = self.function
+        before = after = repair_cost = bound = None
+        if self.baseline.paths:
+            before, after, repaired = (
+                self.baseline.call_costs(layout)[0].call_cycles for layout in (self.old, self.new, self.final)
+            )
+            repair_cost, bound = repaired - after, self._bound()
+        if function.pinned:
+            kept = ""
+        else:
+            kept = "all" if results is None else _spell_registers(results)
+        timed_loops = (loop for loop in function.loops if loop.innermost and self.baseline.iterations(loop))
+        return FunctionReport(
+            name=function.name,
+            line=function.location.line,
+            left_alone=function.pinned or self.compilation.left_alone,
+            size_before=self.old.size,
+            size_after=self.final.size,
+            before=None if function.loops else before,
+            after=None if function.loops else after,
+            bound=bound,
+            optimal=bound is not None and after is not None and after <= bound,
+            results=kept,
+            loops=tuple(map(self._loop_report, timed_loops)),
+            hazards=tuple(
+                f"{hazard.value} at {block.location}" for hazard, block in source_hazards(self.compilation)
+            ),
+            repaired=self.final is not self.new,
+            repair_cost=repair_cost or 0,
+        )
+
+    def _bound(self) -> int | None:
+        """Of a function that has no branch but its last."""
+        blocks = [block for block in self.function.blocks if block.ops or block.branch]
+        schedules = [block.schedule for block in blocks if block.schedule]
+        is_straight = [block.flow for block in blocks] == [*[Flow.NONE] * (len(blocks) - 1), Flow.JUMP]
+        if self.function.loops or not is_straight or len(schedules) < len(blocks):
+            return None
+        hints = [
+            op for fragment in self.new.fragments for op in fragment.code if op.definition.unit is Unit.HINT
+        ]
+        is_hinted = any(op.definition.flow is Flow.HINT for op in hints)
+        ops = [op for schedule in schedules for op in schedule.ops if not op.definition.is_filler]
+        cycles = max(
+            *(schedule.bound for schedule in schedules),
+            pipe_bound([*ops, *hints], self.cpu),
+            self.cpu.hint_delay if is_hinted else 0,
+        )
+        return call_cycles(self.cpu, cycles, return_mispredicted=not is_hinted)
+
+    def _loop_report(self, loop: Loop) -> LoopReport:
+        plan = self.compilation.plans.get(loop, LoopPlan())
+        analysis, unrolling = costs.analysed(self.new, loop, self.cpu)
+        after, bound, limit = analysis.cycles / unrolling, analysis.bound / unrolling, analysis.bound_by
+        outcome, stages, proved = plan.outcome, 1, bound
+        if outcome and outcome.limits.recurrence > bound:
+            bound = outcome.limits.recurrence
+            limit = Limit.MEMORY if outcome.limits.through_memory else Limit.RECURRENCE
+        if outcome:
+            proved = max(bound, Fraction(outcome.least_interval))
+        is_pipelined = loop.head in self.new.kernel_of
+        if is_pipelined and outcome and outcome.expansion:
+            stages = outcome.expansion.timetable.stages
+        report = LoopReport(
+            label=loop.head.label if loop.head.names else "",
+            line=loop.head.location.line,
+            before=float(self.baseline.iterations(loop)[0]),
+            after=float(after),
+            bound=float(min(bound, after)),
+            limit=limit.value,
+            optimal=after <= proved,
+            stages=stages,
+            unrolling=unrolling,
+            note="" if is_pipelined else plan.note,
+            repair_cost=float(costs.steady_iterations(self.final, loop, self.cpu)[0] - after),
+        )
+        if self.new is self.old or not loop.is_chain or not loop.paths[0].outcomes:
+            return report
+        period = range(stages + 1, stages + 1 + unrolling)
+        setup, break_even = costs.setup_cost(self.old, self.new, loop, period, self.cpu)
+        return dataclasses.replace(report, setup=setup, break_even=break_even)
+
+
+def _spell_registers(mask: int) -> str:
+    runs: list[list[int]] = []
+    for register in members(mask):
+        if runs and runs[-1][-1] == register - 1:
+            runs[-1][1:] = [register]
+        else:
+            runs.append([register])
+    return ", ".join("-".join(f"${register}" for register in run) for run in runs) or "none"

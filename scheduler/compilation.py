@@ -1,0 +1,62 @@
+"""One function on its way through the passes: the settings, and what the passes have decided so far."""
+
+from __future__ import annotations
+
+import enum
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from spulab.isa.processor import CBE, Processor
+from spulab.scheduler.block.search import Effort
+from spulab.scheduler.ir.function import Function, Loop
+
+if TYPE_CHECKING:
+    from spulab.scheduler.layout.code import Layout, Pipelined
+    from spulab.scheduler.pipelining.search import Outcome
+
+
+@dataclass(frozen=True)
+class Settings:
+    cpu: Processor = CBE
+    effort: Effort = Effort.DEFAULT
+    pipeline: bool = True
+    repair_hazards: bool = False
+    executor: Executor | None = None
+    reorder: bool = True
+    """Off, a generated function keeps its generator's order, and gets no padding and no hints."""
+
+
+class Treatment(enum.Enum):
+    """Of an innermost loop."""
+
+    PIPELINED = enum.auto()
+    SCHEDULED = enum.auto()
+    ONE_HINT = enum.auto()
+    """Scheduled, with a hint for the branch back and no other."""
+    FROZEN = enum.auto()
+
+
+@dataclass
+class LoopPlan:
+    treatment: Treatment = Treatment.FROZEN
+    note: str = ""
+    """Why it is not pipelined."""
+    outcome: Outcome | None = None
+    pipelined: Pipelined | None = None
+
+
+@dataclass
+class Compilation:
+    function: Function
+    settings: Settings
+    address: int = 0
+    """Where the function would start if no padding came before it."""
+    plans: dict[Loop, LoopPlan] = field(default_factory=dict)
+    """For each innermost loop."""
+    layout: Layout | None = None
+    """None if the function stays as it was written."""
+    unrepaired: Layout | None = None
+    """The same before the source's own hazards were repaired."""
+    left_alone: str | None = None
+    """Why no new order was taken."""

@@ -1,0 +1,125 @@
+"""Times the same paths through a function's source and through what was made of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from spulab.isa.instruction_set import Flow
+from spulab.isa.processor import Processor
+from spulab.scheduler.analysis.loops import paths
+from spulab.scheduler.analysis.paths import Clock, LoopAnalysis, Visit, analyse_loop, steady_cycles
+from spulab.scheduler.ir.function import Function, Loop, Path, short_return
+from spulab.scheduler.layout.code import Layout, Outcomes, as_written
+from spulab.simulator.timing.step import call_cycles
+
+
+class CallCost(NamedTuple):
+    call_cycles: int
+    cycles: int
+
+
+def call_cost(layout: Layout, outcomes: Outcomes, cpu: Processor) -> CallCost:
+    clock = Clock(cpu)
+    issues = clock.run(layout.walk(0, outcomes))
+    cycles = clock.cycle + 1
+    return CallCost(call_cycles(cpu, cycles, return_mispredicted=bool(issues and issues[-1].miss)), cycles)
+
+
+class Baseline:
+    """The author's own machine code, which a new layout has to beat."""
+
+    def __init__(self, function: Function, cpu: Processor) -> None:
+        self.function, self.cpu = function, cpu
+        self.layout = as_written(function)
+        self.paths = [path for path in paths(function.blocks[0], None, set(function.blocks)) if path.complete]
+        self._iterations: dict[Loop, list[Fraction]] = {}
+        self._calls: dict[Layout, list[CallCost]] = {}
+
+    def iterations(self, loop: Loop) -> list[Fraction]:
+        if loop not in self._iterations:
+            self._iterations[loop] = steady_iterations(self.layout, loop, self.cpu)
+        return self._iterations[loop]
+
+    def call_costs(self, layout: Layout) -> list[CallCost]:
+        """Along each path through the function, the likeliest first."""
+        if layout not in self._calls:
+            self._calls[layout] = [call_cost(layout, path.outcomes, self.cpu) for path in self.paths]
+        return self._calls[layout]
+
+    def is_slower(self, layout: Layout, loop: Loop) -> bool:
+        """On the likeliest path if a profile says which that is, or else on any."""
+        pairs = list(zip(steady_iterations(layout, loop, self.cpu), self.iterations(loop), strict=True))
+        return any(new > old for new, old in (pairs[:1] if loop.blocks[-1].tally else pairs))
+
+    def gains(self, layout: Layout, loop: Loop) -> bool:
+        return steady_iterations(layout, loop, self.cpu)[:1] < self.iterations(loop)[:1]
+
+    def is_worse(self, layout: Layout) -> bool:
+        """On the likeliest path through, by either count; or without a profile, on all paths together."""
+        old, new = self.call_costs(self.layout), self.call_costs(layout)
+        if not old:
+            return True
+        if new[0].call_cycles > old[0].call_cycles or (len(old) == 1 and new[0].cycles > old[0].cycles):
+            return True
+        if any(block.tally for block in self.function.blocks):
+            return False
+        return sum(cost.call_cycles for cost in new) > sum(cost.call_cycles for cost in old)
+
+
+def _lap(layout: Layout, loop: Loop, path: Path) -> tuple[list[Visit], int]:
+    """The loop's code once, and how many passes that is."""
+    start = layout.start_of[loop.head]
+    head = layout.kernel_of.get(loop.head)
+    if head is None:
+        return layout.walk(start, path.outcomes, until=start), 1
+    end = next(index for index in range(head, len(layout.fragments)) if not layout.fragments[index].hot)
+    lines = [line for index in range(head, end) for line in layout.lines[index]]
+    tests = sum(line.definition.flow is Flow.CONDITIONAL for line in lines)
+    return [Visit(line, line is lines[-1]) for line in lines], tests // len(path.outcomes)
+
+
+def steady_iterations(layout: Layout, loop: Loop, cpu: Processor) -> list[Fraction]:
+    """The cycles of an iteration in the steady state, along each path."""
+    laps = (_lap(layout, loop, path) for path in loop.paths if path.complete)
+    return [steady_cycles(lap, cpu, layout.hint_for(lap)) / passes for lap, passes in laps]
+
+
+def analysed(layout: Layout, loop: Loop, cpu: Processor) -> tuple[LoopAnalysis, int]:
+    """The likeliest path, and how many passes the analysis covers."""
+    lap, passes = _lap(layout, loop, loop.paths[0])
+    return analyse_loop(lap, cpu, layout.hint_for(lap)), passes
+
+
+def loop_cycles(layout: Layout, loop: Loop, counts: Sequence[int], cpu: Processor) -> list[int]:
+    """From the head of a chain past its last exit, and a return that follows, for some pass counts."""
+    outcomes = loop.paths[0].outcomes
+    last = [block for block in loop.blocks if block.flow is Flow.CONDITIONAL][-1]
+    onward = last.following if last is loop.blocks[-1] else last.target
+    until = layout.start_of.get(onward) if onward and not short_return(onward) else None
+    hint = layout.hint_for(_lap(layout, loop, loop.paths[0])[0])
+    cycles = []
+    for count in counts:
+        clock = Clock(cpu, hint)
+        leaving = (*outcomes * (count - 1), *outcomes[:-1], not outcomes[-1])
+        clock.run(layout.walk(layout.start_of[loop.head], leaving, until))
+        cycles.append(clock.next_cycle)
+    return cycles
+
+
+def setup_cost(old: Layout, new: Layout, loop: Loop, period: range, cpu: Processor) -> tuple[int, int | None]:
+    """The set-up beyond the source's, and the pass count that breaks even. Costs repeat with `period`."""
+    counts = range(1, period.stop)
+    gain = steady_iterations(old, loop, cpu)[0] - steady_iterations(new, loop, cpu)[0]
+    times = (loop_cycles(layout, loop, counts, cpu) for layout in (new, old))
+    losses = {count: after - before for count, after, before in zip(counts, *times, strict=True)}
+    setup = max(round(losses[count] + gain * count) for count in period)
+    last_loss = max((count for count, loss in losses.items() if loss > 0), default=0)
+    for count in period:
+        if losses[count] > 0:
+            if gain <= 0:
+                return setup, None
+            laps = -(-losses[count] // (gain * len(period))) - 1
+            last_loss = max(last_loss, count + laps * len(period))
+    return setup, last_loss + 1
