@@ -161,7 +161,8 @@ def _carried(node: Node) -> frozenset[str]:
 
 @functools.lru_cache(maxsize=1 << 14)
 def only_chooses(definition: Definition, immediates: Immediates) -> bool:
-    """Whether it compares, copies or picks among its sources, so that what goes in can only come out whole."""
+    """Whether it compares, copies or picks among its sources, so that what goes in can only
+    come out whole."""
     match _folded(definition, immediates).result:
         case Pack(value=Binary(op=Op.EQ | Op.GT)):
             return True

@@ -58,7 +58,8 @@ class Export:
     others: Sequence[Published] = field(default=(), kw_only=True)
     """More figures to show beside it, such as those of other methods."""
     building_block: bool = field(default=False, kw_only=True)
-    """It is a step of a longer computation, so it leaves the wiping of its stack and registers to its caller."""
+    """It is a step of a longer computation, so it leaves the wiping of its stack and
+    registers to its caller."""
 
     def __post_init__(self) -> None:
         if not _DECLARATION.fullmatch(self.declaration):

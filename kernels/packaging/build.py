@@ -8,7 +8,6 @@ import re
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
 
 from spulab.isa.assembler.driver import Assembler, SourceOptions
@@ -132,36 +131,63 @@ def build_and_dump(
     routines = [finish(function) for function in functions]
     _check_names(kernel, routines)
     work = f"{'Scheduling' if scheduled else 'Laying out'} {kernel.name}"
-    callees = {routine.name: _callees(routine) for routine in routines}
-    called = set().union(*callees.values())
-    must_wipe = {export.name for export in kernel.exports if not export.building_block}
-    done: dict[str, ScheduledRoutine] = {}
-    depths: dict[str, int] = {}
-    for routine in track(_callees_first(routines, callees), work):
-        below = max((depths[name] for name in callees[routine.name]), default=0)
-        wipes = routine.name in must_wipe and routine.takes_a_secret
-        # The kernel's own calls have promised nothing about their buffers.
-        role = Role(wipes, below if wipes else 0, buffers_same_or_apart=routine.name not in called)
-        done[routine.name] = scheduled_routine(routine, role, cpu, scheduled=scheduled, dumped=dumped)
-        depths[routine.name] = below + done[routine.name].contract.frame_size
-    return Build(kernel, cpu, scheduled, [done[routine.name] for routine in routines])
+    compiler = _Compiler(kernel, routines, cpu, scheduled, dumped)
+    return Build(
+        kernel, cpu, scheduled, [compiler.compiled(routine.name) for routine in track(routines, work)]
+    )
 
 
-def _callees(routine: Routine) -> set[str]:
-    return {step.function for step in walk(routine.body) if isinstance(step, Call)}
+class _Compiler:
+    """Compiles each routine once. One that wipes its stack comes after those that it calls."""
 
+    def __init__(
+        self,
+        kernel: Kernel,
+        routines: Sequence[Routine],
+        cpu: Processor,
+        scheduled: bool,
+        dumped: Dump | None,
+    ) -> None:
+        self.cpu, self.scheduled, self.dumped = cpu, scheduled, dumped
+        self.routines = {routine.name: routine for routine in routines}
+        self.callees = {
+            routine.name: {step.function for step in walk(routine.body) if isinstance(step, Call)}
+            for routine in routines
+        }
+        self.may_wipe = {export.name for export in kernel.exports if not export.building_block}
+        self._done: dict[str, ScheduledRoutine] = {}
+        self._depths: dict[str, int | None] = {}
 
-def _callees_first(routines: Sequence[Routine], callees: Mapping[str, set[str]]) -> list[Routine]:
-    by_name = {routine.name: routine for routine in routines}
-    try:
-        order = TopologicalSorter({name: sorted(names) for name, names in callees.items()}).static_order()
-        return [by_name[name] for name in order]
-    except CycleError as error:
-        raise SpuError(f"'{error.args[1][0]}' calls itself, so its stack has no bound; use a loop") from None
+    def compiled(self, name: str) -> ScheduledRoutine:
+        if name not in self._done:
+            routine = self.routines[name]
+            wipes = name in self.may_wipe and routine.takes_a_secret
+            # The kernel's own calls have promised nothing about their buffers.
+            is_called = any(name in callees for callees in self.callees.values())
+            role = Role(wipes, self._stack_below(name) if wipes else 0, buffers_same_or_apart=not is_called)
+            self._done[name] = scheduled_routine(
+                routine, role, self.cpu, scheduled=self.scheduled, dumped=self.dumped
+            )
+        return self._done[name]
+
+    def _stack_below(self, name: str) -> int:
+        """The most bytes that the functions which it calls use."""
+        if name not in self._depths:
+            self._depths[name] = None
+            callees = sorted(self.callees[name])
+            depths = [
+                self._stack_below(callee) + self.compiled(callee).contract.frame_size for callee in callees
+            ]
+            self._depths[name] = max(depths, default=0)
+        depth = self._depths[name]
+        if depth is None:
+            raise SpuError(f"'{name}' calls itself, so the stack to wipe has no bound; use a loop")
+        return depth
 
 
 def block_bounds(built: Build) -> dict[int, int]:
-    """For the address of each block of an unscheduled build, the fewest cycles that one execution of it could take."""
+    """For the address of each block of an unscheduled build, the fewest cycles that one
+    execution of it could take."""
     return {
         built.program.symbols[routine.name] + offset: cycles
         for routine in built._routines

@@ -20,7 +20,8 @@ _LONGEST_RECURRENCE = 8
 
 
 def block_bound(block: Block, ops: Sequence[Op], cpu: Processor) -> int:
-    """`ops` are the block's with its constants, which a loop could keep in registers and so does not count."""
+    """`ops` are the block's with its constants, which a loop could keep in registers and so
+    does not count."""
     branch = [block.branch.renamed(None, block.branch.sources)] if block.branch else []
     if not block.loops:
         return straight_bound(build_graph([*ops, *branch], cpu))
@@ -31,7 +32,8 @@ def block_bound(block: Block, ops: Sequence[Op], cpu: Processor) -> int:
 def bound_for_any_schedule(block: Block, cpu: Processor, *, alone: bool) -> int:
     """Holds whatever is promised of pointers, and whichever rearrangements of bytes change pipes or merge.
 
-    One block's latencies may hide behind the next one's work, so only one that is `alone` has a critical path.
+    One block's latencies may hide behind the next one's work, so only one that is `alone`
+    has a critical path.
     """
     rewritable, merging = _rewritable(block.ops)
     fixed = [op for op in block.ops if op.result not in rewritable and not is_spill(op)]

@@ -86,7 +86,8 @@ def slowest_dependence_cycle(count: int, edges: Sequence[Edge]) -> tuple[Fractio
 
 
 def _slower_dependence_cycle(count: int, edges: Sequence[Edge], pace: Fraction) -> list[Edge]:
-    """Bellman and Ford's search: paths keep growing only round a dependence cycle that is slower than `pace`."""
+    """Bellman and Ford's search: paths keep growing only round a dependence cycle that is
+    slower than `pace`."""
     weights = [edge.delay * pace.denominator - edge.age * pace.numerator for edge in edges]
     length = [0] * count
     via: dict[int, Edge] = {}

@@ -136,7 +136,7 @@ class _Cutter:
             function.pin("it runs on into data", data.location)
             if following:
                 following.pin("code runs into it through data", data.location)
-        elif following and following.section is last.section:
+        elif following and self.source.extents[following].section is last.section:
             self.source.extents[function].falls_into = following
             following.keeps_start = True
 

@@ -104,4 +104,6 @@ def _pin_offset(source: Source, reference: Offset, section: Section, at: int, us
         if any(at in span and target in span for span in spans):
             return
     what = f"'{user.text}'" if user else "an address in the file"
-    source.pin_between(within, [start, target], f"{what} depends on its layout", user and user.location)
+    source.pin_between(
+        within, [start, target], f"{what} depends on its layout", user.location if user else None
+    )

@@ -1,4 +1,5 @@
-"""`spulab.schedule`: reads a file, runs the passes on each function, prints the result and checks its bytes."""
+"""`spulab.schedule`: reads a file, runs the passes on each function, prints the result and
+checks its bytes."""
 
 from __future__ import annotations
 

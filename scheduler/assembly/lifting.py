@@ -95,7 +95,8 @@ class Lifter:
             )
 
     def _room_below_the_stack(self, function: Function) -> range:
-        """The part of the ABI's red zone that the function does not use itself. Its callers cannot be using it."""
+        """The part of the ABI's red zone that the function does not use itself. Its callers
+        cannot be using it."""
         graph = self.graph
         called = [block for block in function.blocks if graph.calls[block]]
         by_abi = all(map(graph.is_exported, called)) and not graph.arrivals[function]
@@ -106,7 +107,8 @@ class Lifter:
 
 
 def _red_zone_used(function: Function) -> int | None:
-    """The most bytes below `$1` that may hold its own data. None if it takes an address that could lead there."""
+    """The most bytes below `$1` that may hold its own data. None if it takes an address
+    that could lead there."""
     deepest = popped = 0
     for op in (op for block in function.blocks for op in block.code):
         added = added_constant(op.definition, op.immediates) if op.sources == (STACK_POINTER,) else None

@@ -4,7 +4,8 @@ The ABI holds at global symbols, and nowhere else: a local function must keep wh
 read, and where control may go to code that cannot be seen, every register matters.
 
 Assembly does not say how many of `$3` to `$74` carry a global function's results, and even one that it never
-names may be an argument that it hands back. So all of them do, unless the user or a C prototype says otherwise.
+names may be an argument that it hands back. So all of them do, unless the user or a C
+prototype says otherwise.
 """
 
 from __future__ import annotations
@@ -21,7 +22,8 @@ from spulab.scheduler.optimise.rewrites import rearranged
 
 MOST_RESULTS = MOST_ARGUMENTS
 _RESULTS_BESIDE_SYMBOLIC = 8
-"""A function with symbolic registers asks for room, so of those that it never names it keeps only `$3` to `$10`."""
+"""A function with symbolic registers asks for room, so of those that it never names it
+keeps only `$3` to `$10`."""
 _FEWEST_WIPED = 4
 EVERY = (1 << FIRST_SYMBOLIC) - 1
 

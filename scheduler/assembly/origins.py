@@ -210,7 +210,8 @@ def pin_measured_code(trackers: Sequence[Tracker], graph: CallGraph) -> None:
 
 
 def _may_alter_link_in_memory(tracker: Tracker) -> bool:
-    """By arithmetic on something loaded, which is then jumped to, or stored where the link is restored from."""
+    """By arithmetic on something loaded, which is then jumped to, or stored where the link
+    is restored from."""
     altered = {_COMPUTED, _LOADED}
     restores = (op for block in tracker.function.blocks for op in block.code if op.result == tracker.link)
     slots = (op.immediates[0] for op in restores if op.definition.memory is Memory.LOAD and op.immediates)
@@ -221,8 +222,8 @@ def _may_alter_link_in_memory(tracker: Tracker) -> bool:
 def _pin_possible_targets(block: BasicBlock, origins: Origins, tracker: Tracker, source: Source) -> None:
     """An address that went through memory or another function may have been any label's, plus an offset.
 
-    Compilers count on from no label that `.type` calls a function, so those stay free unless the arithmetic is
-    in sight.
+    Compilers count on from no label that `.type` calls a function, so those stay free
+    unless the arithmetic is in sight.
     """
     place = block.code[-1].source and block.code[-1].source.location
     if not origins:

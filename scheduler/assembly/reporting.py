@@ -42,10 +42,7 @@ class _Reporter:
                 self.baseline.call_costs(layout)[0].call_cycles for layout in (self.old, self.new, self.final)
             )
             repair_cost, bound = repaired - after, self._bound()
-        if function.pinned:
-            kept = ""
-        else:
-            kept = "all" if results is None else _spell_registers(results)
+        kept = "all" if results is None else _spell_registers(results)
         timed_loops = (loop for loop in function.loops if loop.innermost and self.baseline.iterations(loop))
         return FunctionReport(
             name=function.name,
@@ -57,7 +54,7 @@ class _Reporter:
             after=None if function.loops else after,
             bound=bound,
             optimal=bound is not None and after is not None and after <= bound,
-            results=kept,
+            results="" if function.pinned else kept,
             loops=tuple(map(self._loop_report, timed_loops)),
             hazards=tuple(
                 f"{hazard.value} at {block.location}" for hazard, block in source_hazards(self.compilation)

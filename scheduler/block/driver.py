@@ -157,7 +157,8 @@ def _search_with_hint(block: Block, settings: Settings, to_beat: Schedule | None
 
 
 def _borrowing(block: Block, function: Function, count: int) -> Block:
-    """The allocator spills the borrowed registers' values when it needs room, and restores them at the end."""
+    """The allocator spills the borrowed registers' values when it needs room, and restores
+    them at the end."""
     borrowed = sorted(function.borrowable - block.registers, reverse=True)[:count]
     values = dict(zip(borrowed, itertools.count(block.first_unused_value)))
     return replace(

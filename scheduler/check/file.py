@@ -1,4 +1,5 @@
-"""Checks a scheduled file against its source, both assembled: each new function, and all that lies between."""
+"""Checks a scheduled file against its source, both assembled: each new function, and all
+that lies between."""
 
 from __future__ import annotations
 
@@ -48,7 +49,7 @@ def check_file(old: Assembled, new: Assembled, kept: Sequence[Kept], rewritten: 
         own_functions = [function for function in rewritten if function.section is section]
         for run in own_kept:
             _check_kept(old, new, run, sections[section])
-        _check_gaps(old, section, [part.span for part in (*own_kept, *own_functions)])
+        _check_gaps(old, section, [run.span for run in own_kept] + [f.span for f in own_functions])
         if section.name != POOL_SECTION:
             moved = [range(run.new_start, run.new_start + len(run.span)) for run in own_kept]
             _check_gaps(new, sections[section], moved + [function.new_span for function in own_functions])
@@ -137,7 +138,8 @@ def _check_references(
     rewritten: Sequence[Rewritten],
     sections: Mapping[Section, Section],
 ) -> dict[str, set[str]]:
-    """Every address that the source takes must still lead to the same thing. Gives each function's entries."""
+    """Every address that the source takes must still lead to the same thing. Gives each
+    function's entries."""
     entries: dict[str, set[str]] = {function.name: set() for function in rewritten}
     changed = {function.section for function in rewritten}
     for reference, base in _references(old, rewritten):
@@ -167,7 +169,8 @@ def _overlap(one: range, other: range) -> bool:
 
 
 def _references(file: Assembled, rewritten: Sequence[Rewritten]) -> Iterator[tuple[Offset, int]]:
-    """Each with the offset that it is counted from. A function's own branches and hints are checked with it."""
+    """Each with the offset that it is counted from. A function's own branches and hints are
+    checked with it."""
     for symbol in file.file.symbols:
         if symbol.binding is not Binding.LOCAL and symbol.name in file.labels:
             yield Offset(symbol, 0), file.labels[symbol.name][1]

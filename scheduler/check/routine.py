@@ -32,7 +32,7 @@ def check_routine(
 ) -> None:
     """`places` says where the values are at each cut. `wipe` is machine code to run before the return."""
     source = _Source(routine, frame_size, wipe)
-    at_cut = {0: source.on_entry}
+    at_cut: dict[int, Places] = {0: source.on_entry}
     needed_outside: dict[int, Places] = dict.fromkeys(range(source.blocks), source.on_return)
     for block in range(1, source.blocks):
         at_cut[block] = claimed = places.get(block, {})

@@ -166,7 +166,8 @@ class _Lowering:
         outlasting = live_after | invariants.keys()
         kept: list[int] = []
         if not usage.has_call(loop.body):
-            # A value that can be rematerialised, and that the loop does not use is cheaper to load afterwards.
+            # A value that can be rematerialised, and that the loop does not use is cheaper to load
+            # afterwards.
             passing = sorted(
                 live_after - invariants.keys() - self.rematerialisable.keys() - {self.link}, reverse=True
             )
@@ -247,7 +248,8 @@ class _Lowering:
         spilled: Iterable[int] = (),
         closes: str | None = None,
     ) -> None:
-        """Ends the block. `spilled` get slots, and `closes` is the label of the loop that its branch closes."""
+        """Ends the block. `spilled` get slots, and `closes` is the label of the loop that
+        its branch closes."""
         slots = {value: self._new_slot() for value in sorted(spilled) if value not in self.rematerialisable}
         made = {op.result for op in self.ops}
         ops = [_store(value, offset) for value, offset in slots.items() if value not in made]

@@ -1,4 +1,5 @@
-"""The frame pass: settles the size of a generated function's stack frame, or drops a frame that is not needed."""
+"""The frame pass: settles the size of a generated function's stack frame, or drops a frame
+that is not needed."""
 
 from __future__ import annotations
 

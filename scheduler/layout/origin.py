@@ -1,4 +1,5 @@
-"""Where in a line of code a function should start: a mispredict into a line's second half costs a cycle more."""
+"""Where in a line of code a function should start: a mispredict into a line's second half
+costs a cycle more."""
 
 from __future__ import annotations
 

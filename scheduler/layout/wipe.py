@@ -44,7 +44,7 @@ def _dirty(function: Function, registers: int) -> set[int]:
     if function.loops or any(block.flow is Flow.CALL for block in function.blocks):
         return set(VOLATILE[: registers - VOLATILE[0]])
     codes = (block.schedule.ops if block.schedule else block.code for block in function.blocks)
-    written = {op.result for code in codes for op in code}
+    written = {op.result for code in codes for op in code if op.result is not None}
     return (written | function.blocks[0].live_in) & set(VOLATILE)
 
 

@@ -27,8 +27,10 @@ def rebalanced(loop: LoopSteps, cpu: Processor) -> LoopSteps | None:
         heads.update(register for register in read if register not in held)
         if isinstance(step, Exit) or is_move(step):
             fixed = read
+        elif is_tied(step):
+            fixed = read[:1]
         else:
-            fixed = read[:1] if is_tied(step) else ()
+            fixed = ()
         named |= {held[register]: register for register in fixed if register in held}
         if isinstance(step, Op):
             result = None if step.result is None else next(fresh)

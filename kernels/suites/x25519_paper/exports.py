@@ -74,30 +74,35 @@ def kernel() -> Kernel:
             "void ladder_step(uint32_t state[100])",
             "One step of the Montgomery ladder on the elements X1, X2, Z2, X3, Z3, in place.",
             _check_ladder_step,
+            building_block=True,
             published=Published(2433, _SOURCE),
         ),
         Export(
             "void fe_mul(uint32_t r[20], const uint32_t a[20], const uint32_t b[20])",
             "r = a b modulo p.",
             _check_mul,
+            building_block=True,
             published=Published(444, _SOURCE),
         ),
         Export(
             "void fe_square(uint32_t r[20], const uint32_t a[20])",
             "r = a a modulo p.",
             _check_square,
+            building_block=True,
             published=Published(424, _SOURCE),
         ),
         Export(
             "void fe_reduce(uint32_t r[20], const uint32_t wide[40])",
             "r = wide modulo p, where wide is a product's 39 coefficients and a zero word.",
             _check_reduce,
+            building_block=True,
             published=Published(244, f"{_SOURCE}, without loads, stores or the call"),
         ),
         Export(
             "void fe_invert(uint32_t r[20], const uint32_t a[20])",
             "r = 1 / a modulo p, or 0 if a is 0.",
             _check_invert,
+            building_block=True,
         ),
     ]
     return Kernel(
