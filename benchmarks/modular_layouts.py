@@ -16,6 +16,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from spulab.isa.processor import CBE
 from spulab.kernels.builder import finish
 from spulab.kernels.kernel import Kernel
 from spulab.kernels.limbs.limb import LimbOverflow
@@ -43,7 +44,7 @@ Generator = Callable[..., Kernel]
 
 def even_instructions(kernel: Kernel) -> int:
     steps = without_dead_code(finish(kernel.generate()[0]).body, set())
-    return sum(isinstance(step, Op) and step.definition.unit.pipe == EVEN for step in steps)
+    return sum(isinstance(step, Op) and CBE.pipe_of(step.definition) == EVEN for step in steps)
 
 
 def widest_limbs(generator: Generator, centred: bool) -> Iterator[Layout]:

@@ -20,7 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import spulab
-from spulab.support.toolchain import require_toolchain
+from spulab.isa.assembler.driver import SourceOptions
+from spulab.scheduling.subjects import compiled
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "intrinsics"
 FLAGS = (("-O3",), ("-O3", "-funroll-loops", "-fmodulo-sched"))
@@ -69,25 +70,23 @@ class Trial(NamedTuple):
     seconds: float
 
 
-def compiled(name: str, flags: tuple[str, ...]) -> str:
-    return require_toolchain("the benchmark").run("gcc", *flags, "-S", "-o", "-", EXAMPLES / f"{name}.c")
-
-
-def called(name: str, assembly: str) -> tuple[spulab.Run, list[bytes]]:
+def called(name: str, assembly: str, results: int) -> tuple[spulab.Run, list[bytes]]:
     """The run, and all that it computed."""
     arguments = WORKLOADS[name]()
     spu = spulab.Spu(spulab.assemble(assembly))
     run = spu.call(name, *arguments)
     buffers = [argument.tobytes() for argument in arguments if isinstance(argument, np.ndarray)]
-    return run, [spu.regs[3].tobytes(), *buffers]
+    return run, [spu.regs[3].tobytes() if results else b"", *buffers]
 
 
 def trial(name: str, flags: tuple[str, ...], effort: str = "default") -> Trial:
-    assembly = compiled(name, flags)
+    assembly, _, results = compiled(str(EXAMPLES / f"{name}.c"), SourceOptions(), list(flags))
     start = time.process_time()
-    scheduled = spulab.schedule(assembly, name=f"{name}.s", no_alias=True, effort=effort)
+    scheduled = spulab.schedule(assembly, name=f"{name}.s", no_alias=True, results=results, effort=effort)
     seconds = time.process_time() - start
-    (before, expected), (after, found) = called(name, assembly), called(name, scheduled.text)
+    (before, expected), (after, found) = (
+        called(name, text, (results or {})[name]) for text in (assembly, scheduled.text)
+    )
     if found != expected:
         raise SystemExit(f"{name} {' '.join(flags)}: the scheduled code computes something else")
     if {warning.kind for warning in after.warnings} - {warning.kind for warning in before.warnings}:

@@ -34,11 +34,6 @@ class Unit(enum.Enum):
     __hash__ = object.__hash__
 
     @functools.cached_property
-    def pipe(self) -> int:
-        """0 for the even pipe, 1 for the odd."""
-        return int(self.name in ("LS", "SHUF", "SPR", "BR", "HINT", "LNOP"))
-
-    @functools.cached_property
     def computes(self) -> bool:
         """Whether its instructions work on registers alone."""
         return self.name in ("FX2", "FX3", "FXB", "FP6", "FP7", "FPD", "SHUF")

@@ -171,4 +171,3 @@ def _with_added(added: tuple[Definition, ...]) -> InstructionSet:
 
 INSTRUCTIONS = _with_added(())
 """Those of a real SPU."""
-decode = INSTRUCTIONS.decode

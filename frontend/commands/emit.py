@@ -7,6 +7,9 @@ from typing import Annotated
 
 import typer
 
+from spulab.commands.options.machine import CpuOption
+from spulab.commands.options.scheduling import DumpOption
+
 
 def emit(
     kernel: Annotated[
@@ -22,10 +25,14 @@ def emit(
             metavar="NAME", help="Put this before each symbol, so that kernels can be linked together."
         ),
     ] = "",
+    cpu: CpuOption = "cbe",
+    dump: DumpOption = None,
 ) -> None:
     """Write a kernel's assembly, its C header, a self-test and a Makefile for spu-gcc."""
-    from spulab.kernels.packaging.build import build
+    from spulab.kernels.packaging.build import build_and_dump
     from spulab.kernels.packaging.emit import emit as write_files
+    from spulab.scheduler.passes import Dump
 
-    for path in write_files(build(kernel, scheduled=not unscheduled), folder, prefix=prefix):
-        print(path)
+    dumped = None if dump is None else Dump(dump)
+    paths = write_files(build_and_dump(kernel, not unscheduled, cpu, dumped), folder, prefix=prefix)
+    print(*([dumped] if dumped else []), *paths, sep="\n")

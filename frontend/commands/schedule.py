@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+import sys
+from typing import Annotated, Any
 
 import typer
 
@@ -17,12 +18,10 @@ from spulab.commands.options.inputs import (
     source_options,
 )
 from spulab.commands.options.machine import CpuOption
+from spulab.commands.options.scheduling import ClusterOption, DumpOption, EffortOption, WorkersOption
 from spulab.support.errors import Location, SpuError
 
-if TYPE_CHECKING:
-    from spulab.isa.assembler.driver import SourceOptions
-
-_PROMISES, _SEARCH = "What you promise", "Searching"
+_PROMISES = "What you promise"
 
 
 def schedule(
@@ -36,7 +35,7 @@ def schedule(
         typer.Option(metavar="FILE", help="Place hints by `spulab run --profile --json`'s output."),
     ] = None,
     pipeline: Annotated[
-        bool, typer.Option(help="Overlap the passes of loops, which takes more room.")
+        bool, typer.Option(help="Overlap the iterations of loops, which takes more room.")
     ] = True,
     repair_hazards: Annotated[
         bool, typer.Option("--repair-hazards", help="Add the hbrp that the source lacks.")
@@ -59,19 +58,10 @@ def schedule(
             rich_help_panel=_PROMISES,
         ),
     ] = None,
-    effort: Annotated[
-        str, typer.Option(metavar="fast|default|best", help="best adds CP-SAT.", rich_help_panel=_SEARCH)
-    ] = "default",
-    workers: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", min=1, help="Processes for CP-SAT. Default: one a core.", rich_help_panel=_SEARCH
-        ),
-    ] = None,
-    cluster: Annotated[
-        str | None,
-        typer.Option(metavar="ADDRESS", help="Run CP-SAT on this Dask cluster.", rich_help_panel=_SEARCH),
-    ] = None,
+    effort: EffortOption = "default",
+    workers: WorkersOption = None,
+    cluster: ClusterOption = None,
+    dump: DumpOption = None,
     include: Include = None,
     define: Define = None,
     defsym: Defsym = None,
@@ -80,66 +70,44 @@ def schedule(
     """Rewrite assembly so that it computes the same and runs faster."""
     from spulab.commands.reports import schedule as schedule_report
     from spulab.scheduler.assembly import driver
+    from spulab.scheduling.subjects import read_subject
     from spulab.support.executors import open_executor
-    from spulab.support.files import write_atomically
+    from spulab.support.files import is_stream, write_atomically
 
-    refuse_to_overwrite(output, [file, profile] if profile else [file])
+    refuse_to_overwrite([output], [file, profile] if profile else [file])
     if effort != "best" and (workers or cluster):
         raise SpuError("--workers and --cluster are for --effort best")
     options = source_options(include, define, defsym)
-    text, name = _assembly(file, options, cflags)
+    subject = read_subject(file, options, cflags, cpu)
     searches = (
         open_executor(workers=workers, cluster=cluster) if effort == "best" else contextlib.nullcontext()
     )
     with searches as executor:
         scheduled = driver.schedule(
-            text,
-            name=name,
+            subject.text,
+            name=subject.name,
             effort=effort,
             no_alias=no_alias,
             functions=function or None,
-            results=results,
+            results=subject.results if results is None else results,
             profile=None if profile is None else _read_json(profile),
             pipeline=pipeline,
             repair_hazards=repair_hazards,
             cpu=cpu,
             executor=executor,
+            dump=dump,
             include_dirs=options.include_dirs,
             defines=options.defines,
             defsyms=options.defsyms,
         )
     write_atomically(output, scheduled.text)
+    stream = sys.stderr if is_stream(output) else sys.stdout
+    if dump is not None:
+        print(scheduled.dump, file=sys.stderr if as_json else stream)
     if as_json:
-        print(json.dumps(scheduled.to_dict(), indent=2))
+        print(json.dumps(scheduled.to_dict(), indent=2), file=stream)
     else:
-        print(*schedule_report.lines(scheduled, no_alias=no_alias), sep="\n")
-
-
-def _assembly(file: str, options: SourceOptions, cflags: str | None) -> tuple[str, str]:
-    """The text to schedule, and the name that its lines are counted under."""
-    from spulab.isa.assembler.source import decode_source
-    from spulab.isa.linking.elf import is_elf
-    from spulab.isa.linking.loader import compile_c, split_flags
-    from spulab.kernels.packaging.catalogue import names_a_kernel
-    from spulab.support.files import read_bytes
-    from spulab.support.toolchain import require_toolchain
-
-    if names_a_kernel(file):
-        from spulab.kernels.packaging.build import build
-
-        built = build(file, scheduled=False)
-        return built.assembly(), f"{built.kernel.name}.s"
-    data = read_bytes(file)
-    if is_elf(data) or data.startswith(b"!<arch>"):
-        raise SpuError(
-            "only source can be scheduled: machine code does not say which words are addresses",
-            Location(file),
-        )
-    if file.endswith(".c"):
-        toolchain = require_toolchain("a C file", Location(file))
-        data = compile_c(toolchain, [file], options, ["-g0", *split_flags(cflags or ""), "-S"])
-        file = f"{file.removesuffix('.c')}.s"
-    return decode_source(data, file), file
+        print(*schedule_report.lines(scheduled, no_alias=no_alias), sep="\n", file=stream)
 
 
 def _read_json(path: str) -> Any:

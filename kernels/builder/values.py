@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from spulab.kernels.builder.function import Function
 
 _IMMEDIATE = range(-512, 512)
+_SIGNED_HALFWORD = range(-32768, 32768)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,10 @@ class Buffer:
     def address(self) -> Value:
         if isinstance(self._base, str):
             return self.function._constant(make("ila", immediate=f"{self._base}+{self._offset}"))
-        return self._base + self._offset
+        if self._offset in _IMMEDIATE or self._offset not in _SIGNED_HALFWORD:
+            return self._base + self._offset
+        # This is ready four cycles sooner than a constant from memory.
+        return self._base + self.function.op("il", self._offset)
 
     def __add__(self, offset: Value | int) -> Buffer:
         """The buffer that starts this many bytes further on."""

@@ -8,7 +8,9 @@ from spulab.isa.instruction_set import Flow, Unit
 from spulab.isa.processor import EVEN, ODD, Processor
 from spulab.scheduler.analysis.graph import Graph
 from spulab.scheduler.analysis.paths import Clock, Line, Visit
+from spulab.scheduler.analysis.pipes import blocks_issue
 from spulab.scheduler.ir.operations import Op, make
+from spulab.simulator.timing.hints import HELD_PAIRS, hint_latency
 
 NOP, LNOP, HBRP = make("nop"), make("lnop"), make("hbrp")
 HINT_REACH = 255
@@ -46,20 +48,31 @@ def _feed_fetch(rows: list[Row], longest_run: int) -> None:
 
 
 def _distance_hint(rows: list[Row], cpu: Processor) -> None:
-    """Fills idle slots after a hint until enough instructions lie between it and its branch."""
+    """Fills idle slots before a hinted branch, so that the hint counts and holds nothing up.
+
+    The branch's pair and the three before it wait for the hint (timing rule 8), so whatever is to issue
+    sooner must lie further back.
+    """
     hints = [time for time, (_, odd) in enumerate(rows) if odd and odd.definition.flow is Flow.HINT]
-    between = rows[hints[-1] + 1 : -1] if hints else []
-    count = sum(op is not None for row in between for op in row)
-    blocked_until = 0
-    for time, row in enumerate(between):
-        even = row[EVEN]
-        if even and even.definition.unit is Unit.FPD:
-            blocked_until = time + cpu.double_issue_gap
-        if count < cpu.hint_distance and time >= blocked_until:
-            idle = [pipe for pipe in ((EVEN, ODD) if cpu.dual_issue else (ODD,)) if row[pipe] is None]
-            count += len(idle)
-            for pipe in idle:
-                row[pipe] = NOP if pipe == EVEN else LNOP
+    if not hints:
+        return
+    blocked: set[int] = set()
+    for time, (even, _) in enumerate(rows):
+        if even and blocks_issue(even.definition, cpu):
+            blocked.update(range(time, time + cpu.double_issue_gap))
+
+    def count(start: int) -> int:
+        return sum(op is not None for row in rows[start:] for op in row)
+
+    released = hints[-1] + hint_latency(cpu)
+    for time in reversed(range(hints[-1] + 1, len(rows))):
+        is_too_near = count(hints[-1] + 1) <= cpu.hint_distance
+        holds_up_work = time >= released and count(released) < 2 * HELD_PAIRS and cpu.dual_issue
+        if not is_too_near and not holds_up_work:
+            return
+        for pipe in (EVEN, ODD) if cpu.dual_issue else (ODD,):
+            if rows[time][pipe] is None and time not in blocked:
+                rows[time][pipe] = NOP if pipe == EVEN else LNOP
 
 
 def pack(rows: Iterable[Row], cpu: Processor) -> list[Op]:

@@ -1,6 +1,6 @@
-"""The row of searcher for one block: order the values, allocate, order the machine code, place.
+"""The steps for one block: order the values, allocate, order the machine code, place.
 
-No single ranking suits all code, so several go through them and the timing model picks the winner.
+No single ranking suits all code, so several go through these steps and the timing model picks the winner.
 The search is limited by work and never by the clock, so its result is the same on every machine.
 """
 

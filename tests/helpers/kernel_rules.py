@@ -6,7 +6,7 @@ from random import Random
 from helpers.monitor import Monitor
 
 from spulab.isa.contract import Pointer
-from spulab.isa.instruction_set import Unit, decode
+from spulab.isa.instruction_set import INSTRUCTIONS, Unit
 from spulab.kernels.packaging.build import FREE_FROM, build
 from spulab.kernels.packaging.harness import Harness, lay_out
 from spulab.regression.checked_call import Output, checked_call
@@ -35,7 +35,9 @@ def assert_rules(kernel, *functions):
 def assert_integer_instructions(program):
     (code,) = (segment for segment in program.segments if segment.executable)
     for offset in range(0, len(code.data), 4):
-        instruction = decode(int.from_bytes(code.data[offset : offset + 4]), code.address + offset)
+        instruction = INSTRUCTIONS.decode(
+            int.from_bytes(code.data[offset : offset + 4]), code.address + offset
+        )
         definition = instruction.definition
         assert not definition.opaque and definition.unit is not Unit.SPR, f"not an integer one: {instruction}"
 
@@ -50,7 +52,8 @@ def assert_right_in_constant_time(kernel, export):
         loads_and_stores = sum(
             cost.entries
             for address, cost in call.run.profile.instructions.items()
-            if decode(int.from_bytes(harness.spu.mem_read(address, 4)), address).definition.unit is Unit.LS
+            if INSTRUCTIONS.decode(int.from_bytes(harness.spu.mem_read(address, 4)), address).definition.unit
+            is Unit.LS
         )
         return (
             call.run.cycles,

@@ -7,7 +7,7 @@ import pytest
 import spulab
 from spulab import SpuError
 from spulab.isa import Cs, CsAccess, CsGroup, CsMem, CsOp
-from spulab.isa.instruction_set import INSTRUCTIONS, OperandKind, decode
+from spulab.isa.instruction_set import INSTRUCTIONS, OperandKind
 
 UNDEFINED = bytes.fromhex("00800000")
 
@@ -32,7 +32,7 @@ def test_no_word_is_two_instructions():
 
 def test_what_is_decoded_encodes_again_or_is_out_of_the_assemblers_range():
     for definition, word in random_words(random.Random(1), 10):
-        instruction = decode(word, 0x2000)
+        instruction = INSTRUCTIONS.decode(word, 0x2000)
         assert instruction.definition is definition
         plain = (o for o in definition.operands if not o.is_address)
         if all(operand.low <= instruction.values[operand.name] <= operand.high for operand in plain):
@@ -50,7 +50,7 @@ def test_a_definition_survives_pickling_as_itself():
 def test_a_hint_has_its_branch_in_two_fields():
     assert list(Cs().disasm_lite(bytes.fromhex("10111213"), 0x45AC)) == [(0x45AC, 4, "hbra", "0x45f8,0x8890")]
     backwards = INSTRUCTIONS["hbr"].encode({"branch": 0x45AC - 1024, "ra": 5}, 0x45AC)
-    assert str(decode(backwards, 0x45AC)) == "hbr 0x41ac,$5"
+    assert str(INSTRUCTIONS.decode(backwards, 0x45AC)) == "hbr 0x41ac,$5"
 
 
 def test_a_hint_that_cannot_reach_says_how_far_it_is():
@@ -137,7 +137,7 @@ def test_text_is_refused_as_code():
 
 def as_objdump_has_it(word, address):
     """Our decoding, with each difference that docs/decoder.md lists."""
-    instruction = decode(word, address)
+    instruction = INSTRUCTIONS.decode(word, address)
     if instruction is None:
         return f".long {word:#x}"
     definition, texts = instruction.definition, []
@@ -171,7 +171,7 @@ def test_random_words_decode_as_objdump_has_them(toolchain, tmp_path):
         name = theirs.split()[0]
         if name not in INSTRUCTIONS and name != ".long":
             # objdump appends a letter for each feature bit, also where that bit is reserved.
-            known = decode(word)
+            known = INSTRUCTIONS.decode(word)
             assert name.endswith("de") if known is None else name[:2] == known.definition.mnemonic[:2]
         elif name == "hbrp":
             assert ours == "hbrp"

@@ -7,7 +7,7 @@ import pytest
 from helpers.integer_oracle import ORACLE, join, random_quad, split
 
 from spulab.isa.contract import Range
-from spulab.isa.instruction_set import INSTRUCTIONS, decode
+from spulab.isa.instruction_set import INSTRUCTIONS
 from spulab.prover.bounds.findings import Findings
 from spulab.prover.secrecy import bits
 from spulab.prover.symbolic.algebra import Algebra
@@ -33,8 +33,10 @@ def random_code(rng):
             number = rng.choice([rng.randint(-32, 32), 16, -16, -31, 255, rng.randint(-512, 511)])
             values["imm"] = min(max(number, operand.low), operand.high)
         if "rt" in definition.reads:
-            code.append(decode(INSTRUCTIONS["ori"].encode({"rt": target, "ra": values["rc"], "imm": 0})))
-        code.append(decode(definition.encode(values)))
+            code.append(
+                INSTRUCTIONS.decode(INSTRUCTIONS["ori"].encode({"rt": target, "ra": values["rc"], "imm": 0}))
+            )
+        code.append(INSTRUCTIONS.decode(definition.encode(values)))
     return code
 
 

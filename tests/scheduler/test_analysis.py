@@ -3,7 +3,7 @@ from fractions import Fraction
 import pytest
 
 import spulab
-from spulab.isa.instruction_set import decode
+from spulab.isa.instruction_set import INSTRUCTIONS
 from spulab.isa.processor import CBE
 from spulab.scheduler.analysis.graph import build_graph
 from spulab.scheduler.analysis.paths import (
@@ -20,7 +20,9 @@ from spulab.scheduler.ir.operations import make
 def loops_of(text):
     segment = spulab.assemble(text).segments[0]
     words = range(0, len(segment.data), 4)
-    decoded = (decode(int.from_bytes(segment.data[at : at + 4]), segment.address + at) for at in words)
+    decoded = (
+        INSTRUCTIONS.decode(int.from_bytes(segment.data[at : at + 4]), segment.address + at) for at in words
+    )
     return find_loops([Line.of(instruction) for instruction in decoded])
 
 

@@ -39,7 +39,7 @@ def _function(function: FunctionReport, no_alias: bool) -> Iterator[str]:
     for loop in function.loops:
         yield from _loop(loop, no_alias)
     if function.results == "all":
-        yield "  keeps every register, since it is not .global and its callers cannot all be seen"
+        yield "  keeps every register, since code that cannot be seen may come to it"
     elif function.results and not function.left_alone:
         yield f"  keeps as results: {function.results}"
     for hazard in function.hazards:

@@ -6,6 +6,7 @@ import pytest
 from helpers.field_code import FieldCode, extreme_lanes, harness, limbs_for, number
 
 from spulab import SpuError, prove
+from spulab.isa.processor import CBE
 from spulab.kernels import Field, Function, LimbOverflow, Range, load_words, store_words
 from spulab.kernels.builder import finish
 from spulab.kernels.limbs.layout import Layout
@@ -98,7 +99,7 @@ def test_a_product_of_20_limbs_takes_369_even_instructions():
     f = Function("f")
     field, a = Field(f, P), f.pointer("a", None, writes=True)
     field.store(a, field.load(a) * field.load(a + 160))
-    even = Counter(op.definition.mnemonic for op in finish(f).body if op.definition.unit.pipe == EVEN)
+    even = Counter(op.definition.mnemonic for op in finish(f).body if CBE.pipe_of(op.definition) == EVEN)
     assert even.total() == 369
     assert even["sfh"] == 40
 

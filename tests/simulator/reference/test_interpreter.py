@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers.integer_oracle import ORACLE, join, random_quad, signed, slot, split
 
-from spulab.isa.instruction_set import INSTRUCTIONS, Flow, Memory, decode
+from spulab.isa.instruction_set import INSTRUCTIONS, Flow, Memory
 from spulab.isa.lanes import Constant, spread
 from spulab.simulator.reference.interpreter import Interpreter
 
@@ -22,14 +22,16 @@ class Machine:
         return join(self.regs[register].tolist())
 
     def run(self, mnemonic, at=0x100, **values):
-        return self.interpreter.bind(decode(INSTRUCTIONS[mnemonic].encode(values, at), at))()
+        return self.interpreter.bind(INSTRUCTIONS.decode(INSTRUCTIONS[mnemonic].encode(values, at), at))()
 
 
 def random_instruction(mnemonic, rng):
     """Its registers are among four, so that they often coincide."""
     definition = INSTRUCTIONS[mnemonic]
-    values = dict(decode(definition.opcode | rng.getrandbits(32) & ~definition.opcode_mask).values)
-    return decode(
+    values = dict(
+        INSTRUCTIONS.decode(definition.opcode | rng.getrandbits(32) & ~definition.opcode_mask).values
+    )
+    return INSTRUCTIONS.decode(
         definition.opcode
         | sum(
             operand.encode(rng.randrange(4)) if operand.name[0] == "r" else raw(operand, values[operand.name])
@@ -104,7 +106,7 @@ def test_an_address_can_be_had_without_the_access():
     machine = Machine()
     machine[4] = join([0x1234, 1, 1, 1])
     for mnemonic in ("lqd", "stqd"):
-        instruction = decode(INSTRUCTIONS[mnemonic].encode({"rt": 4, "ra": 4, "imm": 32}))
+        instruction = INSTRUCTIONS.decode(INSTRUCTIONS[mnemonic].encode({"rt": 4, "ra": 4, "imm": 32}))
         assert machine.interpreter.bind_address(instruction)() == 0x1250
     assert slot(machine[4]) == 0x1234
     assert not machine.memory.any()
