@@ -42,6 +42,12 @@ def poly1305() -> Function:
     r = field.from_words([word & (CLAMP >> 32 * i) % 2**32 for i, word in enumerate(key[:4])])
     r2, one = r.square(), field.constant(1)
     powers = by_lane(f, field, r2, r2, r2, r) * by_lane(f, field, r2, r, one, one)
+    field.computes(
+        [powers.number.lane(i) for i in range(4)],
+        lambda r: [r**4, r**3, r**2, r],
+        r=r.number.lane(0),
+        name="the powers of r",
+    )
     r4 = powers.lanes(0, 0, 0, 0)
 
     length = f.shufb(length, length, FIRST_WORD_TO_ALL)
@@ -52,7 +58,17 @@ def poly1305() -> Function:
         offsets = loop.carry(first_offsets, Claim(secret=False))
         is_last = f.ceqi(f.shufb(loop.remaining, loop.remaining, FIRST_WORD_TO_ALL), 1)
         block = field.from_words(padded_blocks(f, message, length, offsets), bits=129)
-        field.update(loop, h, (h + block) * field.select(is_last, r4, powers))
+        power = field.select(is_last, r4, powers)
+        following = (h + block) * power
+        field.computes(
+            following,
+            lambda h, block, power: (h + block) * power,
+            h=h,
+            block=block,
+            power=power,
+            name="Horner's step",
+        )
+        field.update(loop, h, following)
         loop.update(offsets, offsets + 64)
 
     h = field.final(loop, h)

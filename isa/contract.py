@@ -48,14 +48,16 @@ class Claim:
     lanes: Lanes = ()
     secret: bool = True
     name: str = ""
+    uniform: bool = False
+    """Of a loop's variable: its four words are equal."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lanes", _checked(self.lanes))
 
     @staticmethod
-    def words(low: int, high: int, *, secret: bool = True, name: str = "") -> Claim:
+    def words(low: int, high: int, *, secret: bool = True, name: str = "", uniform: bool = False) -> Claim:
         """All four words lie in one range."""
-        return Claim((Range(low, high),) * 4, secret, name)
+        return Claim((Range(low, high),) * 4, secret, name, uniform)
 
 
 class Register(NamedTuple):
@@ -71,6 +73,8 @@ class Memory(NamedTuple):
 class Fact(NamedTuple):
     place: Register | Memory
     claim: Claim
+    probes: tuple[int, ...] = ()
+    """The numbers by which formulas know the variable: at the loop's head, and after the loop."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +130,8 @@ class Mark:
     assumed: Lanes = ()
     """Its result lies in these ranges, by a fact about whole numbers that the prover takes on trust."""
     reason: str = ""
+    probe: int | None = None
+    """The number by which formulas know its result."""
 
     def __post_init__(self) -> None:
         _checked(self.assumed)
@@ -146,5 +152,8 @@ class Contract:
     """Whether the preferred word of `$3` is a result."""
     wipes: bool = False
     """Whether nothing but its outputs depends on a secret when it returns."""
-    pipelined: bool = False
-    """Whether it has a loop whose iterations overlap. Such a loop has no head, and so no `Cut`."""
+    wiped_stack: int = 0
+    """The bytes below `$1` that it clears for that."""
+    rewritten: bool = False
+    """Whether the scheduler did more than reorder it: it changed instructions, or overlapped a loop's
+    iterations. Such a loop has no head, and so no `Cut`."""

@@ -26,7 +26,6 @@ __all__ = [
     "Operand",
     "OperandKind",
     "Unit",
-    "decode",
 ]
 
 ALIASES = {

@@ -183,6 +183,15 @@ def _only_moves_lanes(row: Node) -> bool:
 
 
 @functools.cache
+def can_wrap(definition: Definition) -> bool:
+    """Whether its result is a sum, a product or a left shift, cut to the size of its lanes."""
+    match definition.meaning.result:
+        case Pack(value=Binary(op=Op.ADD | Op.SUB | Op.MUL | Op.SHL)):
+            return True
+    return False
+
+
+@functools.cache
 def sets_float_flags(definition: Definition) -> bool:
     """Whether it is arithmetic that reads the status register's modes, or sets its flags."""
     computes = definition.unit.computes and not definition.uses_status

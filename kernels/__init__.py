@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from spulab.isa.contract import Claim, Range
-from spulab.kernels.builder import Buffer, Function, Loop, Value
+from spulab.kernels.builder import Buffer, Function, Loop, Value, number_in_bytes, number_in_words
 from spulab.kernels.kernel import Call, Export, Kernel, Published
 from spulab.kernels.limbs.field import Element, Field
 from spulab.kernels.limbs.limb import LimbOverflow
@@ -31,6 +31,8 @@ __all__ = [
     "Value",
     "build_kernel",
     "load_words",
+    "number_in_bytes",
+    "number_in_words",
     "store_words",
 ]
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spulab.kernels.builder import Buffer, Value
+from spulab.isa.formulas import Number
+from spulab.kernels.builder import Buffer, Value, number_in_bytes, number_in_words
 from spulab.kernels.byte_strings import load_bytes, store_bytes
+from spulab.kernels.limbs.formulas import state_own
 from spulab.kernels.limbs.pairs import LANES, LOWER, UPPER, Half, gather
 from spulab.support.errors import SpuError
 
@@ -16,8 +18,12 @@ def load_words(strings: Buffer | Sequence[Buffer], count: int) -> list[Value]:
     """The first `count` little-endian words of four strings, one string to a lane, or of one in all lanes."""
     if count < 1:
         raise SpuError(f"load_words needs a count of at least 1, not {count}")
-    rows = [[_swapped(value) for value in load_bytes(string, 4 * count)] for string in _listed(strings)]
-    return [_words([(rows[lane % len(rows)][i // 4], i % 4) for lane in LANES]) for i in range(count)]
+    loaded = [load_bytes(string, 4 * count) for string in _listed(strings)]
+    rows = [list(map(_swapped, values)) for values in loaded]
+    words = [_words([(rows[lane % len(rows)][i // 4], i % 4) for lane in LANES]) for i in range(count)]
+    spelt = Number(tuple(number_in_bytes(values, 4 * count).digits(0) for values in loaded))
+    state_own(words[0].function, "bytes become words", number_in_words(words), lambda n: n, n=spelt)
+    return words
 
 
 def store_words(strings: Buffer | Sequence[Buffer], words: Sequence[Value]) -> None:
@@ -26,7 +32,12 @@ def store_words(strings: Buffer | Sequence[Buffer], words: Sequence[Value]) -> N
         raise SpuError(f"store_words writes whole groups of 4 words, not {len(words)} words")
     for lane, string in enumerate(_listed(strings)):
         groups = (words[start : start + 4] for start in range(0, len(words), 4))
-        store_bytes(string, [_swapped(_words([(word, lane) for word in group])) for group in groups])
+        values = [_swapped(_words([(word, lane) for word in group])) for group in groups]
+        store_bytes(string, values)
+        spelt = number_in_bytes(values, 4 * len(words))
+        state_own(
+            string.function, "words become bytes", spelt, lambda n: n, n=number_in_words(words).lane(lane)
+        )
 
 
 def _listed(strings: Buffer | Sequence[Buffer]) -> Sequence[Buffer]:

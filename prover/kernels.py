@@ -4,35 +4,141 @@ from __future__ import annotations
 
 import contextlib
 import gc
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from spulab.isa.contract import Contract, Pointer
+from spulab.isa.formulas import Statement
 from spulab.isa.program import Program
-from spulab.prover.bounds.walk import prove_function
-from spulab.prover.report import Failure, Proof, failure, spelling
+from spulab.prover.bounds.findings import Finding
+from spulab.prover.bounds.walk import Walked, prove_function
+from spulab.prover.report import Failure, Proof, Property, failure, spelling
+from spulab.prover.residue import find_residue
 from spulab.support.progress import track
 
+_LOST_BITS = ("may have wrapped", "may drop bits", "may lose bits", "lower bits for the whole")
+_ADVICE = "if that is meant, say so once, with Function(name, wraps=True) or `with f.wrapping():`, or mark one value with f.truncating"
+_MOST_LINES = 6
 
-def prove_contracts(program: Program, contracts: Iterable[Contract]) -> Proof:
-    """Each function is proved by itself, from its own contract and those of the functions that it calls."""
-    by_address = {program.symbols[contract.function]: contract for contract in contracts}
-    listed = list(by_address.values())
-    failures: list[Failure] = []
-    for contract in track(listed, "Proving"):
+
+class Code(NamedTuple):
+    program: Program
+    contracts: Sequence[Contract]
+
+    @property
+    def by_address(self) -> dict[int, Contract]:
+        return {self.program.symbols[contract.function]: contract for contract in self.contracts}
+
+
+def prove_contracts(
+    program: Program,
+    contracts: Iterable[Contract],
+    statements: Mapping[str, Sequence[Statement]] | None = None,
+    in_order: Callable[[], Code] | None = None,
+) -> Proof:
+    """Each function is proved by itself, from its own contract and those of the functions that it calls.
+
+    One that the scheduler rewrote is followed in `in_order`'s code, which the checker has shown to be equal.
+    """
+    code, stated = Code(program, list(contracts)), statements or {}
+    if all(statement.supporting for listed in stated.values() for statement in listed):
+        stated = {}
+    report = _Report(stated)
+    for index, contract in enumerate(track(code.contracts, "Proving")):
+        followed = in_order() if contract.rewritten and in_order else code
         with _collector_paused():
-            findings = prove_function(program, contract, by_address)
-        for address, broken, cause, related in findings:
-            if related not in (None, address):
-                assert related is not None
-                cause += f"; it comes from {related:#x}: {spelling(program, related)}"
-            failures.append(failure(program, broken, contract.function, address, cause))
-    return Proof(
-        ("bounds", "constant time"),
-        tuple(contract.function for contract in listed),
-        tuple(failures),
-        tuple(dict.fromkeys(text for contract in listed for text in _assumptions(contract))),
-        sum(mark.truncates for contract in listed for _, mark in contract.marks),
-    )
+            walked = prove_function(followed.program, followed.contracts[index], followed.by_address, stated)
+            report.add(followed.program, contract, walked)
+        if contract.wipes:
+            for address, cause in find_residue(program, contract, code.by_address):
+                report.failures.append(failure(program, "wiping", contract.function, address, cause))
+    return report.proof(code.contracts)
+
+
+class _Report:
+    def __init__(self, statements: Mapping[str, Sequence[Statement]]) -> None:
+        self.failures: list[Failure] = []
+        self._statements = statements
+        self._formulas: list[str] = []
+        self._assumptions: list[str] = []
+        self._has_values = bool(statements)
+
+    def add(self, program: Program, contract: Contract, walked: Walked) -> None:
+        self.failures += _grouped(program, contract.function, walked.findings)
+        self._assumptions += _assumptions(contract, walked)
+        own = self._statements.get(contract.function, ())
+        if own and walked.sightings:
+            self._add_values(program, contract.function, walked)
+        self._has_values &= not own or bool(walked.sightings)
+
+    def _add_values(self, program: Program, function: str, walked: Walked) -> None:
+        from spulab.prover.values.statements import prove_statements
+
+        for statement, reason in prove_statements(function, walked, self._statements):
+            self._assumptions += (premise.reason for premise in statement.premises)
+            if reason is None:
+                self._formulas.append(f"{function}: {statement.name}")
+                continue
+            self._has_values = False
+            cause = f"the formula '{statement.name}' is not proved: {reason}"
+            self.failures.append(
+                Failure("values", function, program.symbols[function], "", statement.location, cause)
+            )
+
+    def proof(self, contracts: Sequence[Contract]) -> Proof:
+        properties: list[Property] = ["bounds", "constant time"]
+        if any(contract.wipes for contract in contracts):
+            properties.append("wiping")
+        if self._has_values:
+            properties.append("values")
+        return Proof(
+            tuple(properties),
+            tuple(contract.function for contract in contracts),
+            tuple(self.failures),
+            tuple(dict.fromkeys([*self._assumptions, *self._uncovered(contracts)])),
+            sum(mark.truncates for contract in contracts for _, mark in contract.marks),
+            tuple(dict.fromkeys(self._formulas)),
+        )
+
+    def _uncovered(self, contracts: Sequence[Contract]) -> Iterator[str]:
+        unstated, partly = [], []
+        for contract in contracts:
+            own = self._statements.get(contract.function, ())
+            if not own:
+                unstated.append(contract.function)
+            elif not any(statement.is_end_to_end for statement in own):
+                partly.append(contract.function)
+        if unstated:
+            yield f"no formula covers the values of {', '.join(unstated)}"
+        if partly:
+            yield f"in {', '.join(partly)}, no formula covers the code between the stated ones, or how a loop's iterations add up"
+
+
+def _grouped(program: Program, function: str, findings: Sequence[Finding]) -> Iterator[Failure]:
+    """Findings that differ only in their figures have one cause, and make one failure."""
+    groups: dict[tuple[Property, str], list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault((finding.property, re.sub(r"-?\d+", "", finding.cause)), []).append(finding)
+    for group in groups.values():
+        first, *others = (
+            failure(program, each.property, function, each.address, each.cause) for each in group
+        )
+        cause, (address, _, _, related) = first.cause, group[0]
+        if related is not None and related != address:
+            cause += f"; it comes from {related:#x}: {spelling(program, related)}"
+        if others:
+            places = list(dict.fromkeys(str(other.location) for other in others if other.location))
+            where = (
+                f", at {', '.join(places[:_MOST_LINES])}{' and more' * (len(places) > _MOST_LINES)}"
+                if places
+                else ""
+            )
+            cause += f"; likewise {len(others)} more{where}"
+        if any(words in cause for words in _LOST_BITS):
+            cause += f"; {_ADVICE}"
+        yield replace(first, cause=cause)
 
 
 @contextlib.contextmanager
@@ -47,12 +153,13 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _assumptions(contract: Contract) -> Iterable[str]:
+def _assumptions(contract: Contract, walked: Walked) -> Iterator[str]:
     yield from contract.assumptions
     yield from (mark.reason for _, mark in contract.marks if mark.assumed)
     for argument in contract.arguments:
         if isinstance(argument, Pointer) and argument.size is None:
-            yield (
-                f"{contract.function} stays within the quadwords of {argument.name}, "
-                "whose size is given at run time"
-            )
+            yield f"{contract.function} stays within the quadwords of {argument.name}, whose size is given at run time"
+    if walked.has_floats:
+        yield f"{contract.function} has floating point, whose values are not proved and whose flags are not wiped"
+    if contract.rewritten:
+        yield "where the scheduler changed instructions, the generator's are followed; its checker shows them to be equal"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +10,7 @@ from spulab.isa.instruction_set import Instruction
 from spulab.isa.program import Program
 from spulab.support.errors import Location
 
-Property = Literal["bounds", "constant time"]
+Property = Literal["bounds", "constant time", "wiping", "values"]
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,13 @@ class Failure:
     instruction: str
     """As the source has it: a generated instruction ends with the generator's file and line."""
     location: Location | None
+    """The author's line: for a kernel, the generator's."""
     cause: str
 
     def __str__(self) -> str:
         place = f"{self.location}: " if self.location else ""
+        if not self.instruction:
+            return f"{place}{self.function}: {self.cause}"
         return f"{place}{self.function} at {self.address:#x}: {self.cause}\n    {self.instruction}"
 
 
@@ -41,6 +45,8 @@ class Proof:
     """What was taken on trust."""
     truncations: int = 0
     """How many instructions the generators marked as dropping bits on purpose."""
+    formulas: tuple[str, ...] = ()
+    """Those that the code was shown to compute."""
 
     def __bool__(self) -> bool:
         return not self.failures
@@ -62,4 +68,10 @@ def spelling(program: Program, address: int) -> str:
 def failure(program: Program, broken: Property, function: str, address: int, cause: str) -> Failure:
     line = program.lines.get(address)
     name = program.function_at(address) or function
-    return Failure(broken, name, address, spelling(program, address), line and line.location, cause)
+    location = line and (generators_line(line.text) or line.location)
+    return Failure(broken, name, address, spelling(program, address), location, cause)
+
+
+def generators_line(text: str) -> Location | None:
+    match = re.search(r"# (.+\.py|<.+>):(\d+)$", text)
+    return match and Location(match[1], int(match[2]))

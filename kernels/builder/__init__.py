@@ -10,8 +10,18 @@ last. An integer where a register belongs is a constant in all four words. Work 
 loops or calls is done once, and work whose result is never used is dropped.
 """
 
-from spulab.kernels.builder.function import Function, finish
+from spulab.kernels.builder.function import Function, finish, statements_of
 from spulab.kernels.builder.loop import Loop
+from spulab.kernels.builder.numbers import number_in_bytes, number_in_words
 from spulab.kernels.builder.values import Buffer, Value
 
-__all__ = ["Buffer", "Function", "Loop", "Value", "finish"]
+__all__ = [
+    "Buffer",
+    "Function",
+    "Loop",
+    "Value",
+    "finish",
+    "number_in_bytes",
+    "number_in_words",
+    "statements_of",
+]

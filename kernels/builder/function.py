@@ -10,14 +10,17 @@ from dataclasses import replace
 
 from spulab.isa.abi import FRAME_HEADER, MOST_ARGUMENTS
 from spulab.isa.contract import FRAME, Claim, Lanes, Mark, Memory, Pointer, Range, Scalar
+from spulab.isa.formulas import Argument, Formula, Number, Premise, Probe, Source, Statement
 from spulab.isa.instruction_set import INSTRUCTIONS
 from spulab.isa.program import SourceLine
+from spulab.isa.traits import can_wrap
 from spulab.kernels.builder.loop import Loop
-from spulab.kernels.builder.mistakes import caller, check_claims, check_lanes, check_ranges
+from spulab.kernels.builder.mistakes import caller, check_claims, check_lanes, check_ranges, check_statement
 from spulab.kernels.builder.values import Buffer, Value
 from spulab.scheduler.generated import routine
 from spulab.scheduler.generated.routine import DISPLACEMENT_REACH, FRAME_POINTER
-from spulab.scheduler.ir.operations import LOCALS, READ_ONLY, REGISTER_OPERANDS, Op
+from spulab.scheduler.ir.operations import LOCALS, READ_ONLY, REGISTER_OPERANDS, Op, symbol_and_offset
+from spulab.scheduler.optimise.rewrites import as_constant, rearranged
 from spulab.support.errors import SpuError, did_you_mean
 
 _CALLER = "caller"
@@ -29,8 +32,11 @@ _NEAR_LOCALS_LIMIT = 5120
 class Function:
     """One function of a kernel. The scheduler gives it its order, registers, frame and hints."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, wraps: bool = False) -> None:
+        """With `wraps`, all its arithmetic is as within `wrapping()`."""
         self.name = name
+        self._wraps = wraps
+        self._statements: list[Statement] = []
         self._count = FRAME_POINTER + 1
         self._scopes: list[Loop | None] = [None]
         self._steps: list[routine.Step] = []
@@ -100,11 +106,12 @@ class Function:
 
     def constant(self, lanes: int | Sequence[int]) -> Value:
         """One word in all four lanes; or 4 words, 8 halfwords or 16 bytes, the preferred slot first."""
-        lanes = (lanes,) * 4 if isinstance(lanes, int) else lanes
+        lanes = [lanes] if isinstance(lanes, int) else lanes
         if not isinstance(lanes, Sized) or not all(isinstance(lane, int) for lane in lanes):
             raise SpuError("a constant is an integer or a list of integers", caller())
-        if len(lanes) not in (4, 8, 16):
-            raise SpuError(f"a constant has 4, 8 or 16 lanes, not {len(lanes)}", caller())
+        if len(lanes) not in (1, 4, 8, 16):
+            raise SpuError(f"a constant has 1, 4, 8 or 16 lanes, not {len(lanes)}", caller())
+        lanes = [*lanes] * 4 if len(lanes) == 1 else lanes
         size = 16 // len(lanes)
         limit = 1 << 8 * size
         if misfits := [lane for lane in lanes if not -limit // 2 <= lane < limit]:
@@ -151,6 +158,57 @@ class Function:
         self._marks[number] = replace(self._marks.get(number, Mark()), truncates=True)
         return value
 
+    @contextmanager
+    def wrapping(self) -> Iterator[None]:
+        """Within the `with`, arithmetic is modulo the size of its lanes on purpose."""
+        before, self._wraps = self._wraps, True
+        yield
+        self._wraps = before
+
+    def computes(
+        self,
+        results: Number | Sequence[Number],
+        formula: Formula,
+        /,
+        *,
+        modulo: int | Number | None = None,
+        reduced: bool = False,
+        name: str = "",
+        given: Sequence[Premise] = (),
+        **inputs: Number,
+    ) -> None:
+        """States that the results are `formula(**inputs)`, in every lane. Within a loop that is for each
+        iteration. With `reduced`, they also lie from 0 to `modulo` - 1."""
+        listed = (results,) if isinstance(results, Number) else tuple(results)
+        statement = Statement(
+            name or str(caller()), listed, formula, inputs, caller(), modulo, reduced, premises=given
+        )
+        check_statement(statement)
+        self._state(statement)
+
+    def _state(self, statement: Statement) -> None:
+        loop = self._scopes[-1]
+        self._statements.append(replace(statement, loop=loop.remaining._number if loop else None))
+
+    def _source(self, value: Value) -> Source:
+        number = self._value(value)._number
+        if number in self._arguments:
+            return Argument(list(self._arguments).index(number))
+        for maker, constant in self._constants.items():
+            if constant._number == number:
+                return self._content(maker)
+        return Probe(number)
+
+    def _content(self, constant: Op) -> bytes:
+        label, offset = symbol_and_offset(constant.immediates[0])
+        if constant.region == READ_ONLY and label:
+            return self._data[label][offset : offset + 16]
+        form = rearranged(constant, ())
+        content = form and as_constant(form)
+        if not content:
+            raise SpuError("a formula cannot speak of an address", caller())
+        return content
+
     def assume(self, value: Value, lanes: Range | Lanes, reason: str) -> Value:
         """States a range that follows from a fact about whole numbers. It is tested, but not proved."""
         ranges = (lanes,) * 4 if isinstance(lanes, Range) else tuple(lanes)
@@ -169,7 +227,7 @@ class Function:
     def loop(self, passes: Value | int) -> Iterator[Loop]:
         """Repeats the body of the `with`. A count that is a value must be public, and may be zero."""
         if isinstance(passes, int) and passes < 1:
-            raise SpuError(f"a loop needs at least one pass, not {passes}", caller())
+            raise SpuError(f"a loop needs at least one iteration, not {passes}", caller())
         loop = Loop(self, passes)
         before, self._steps = self._steps, []
         self._known.clear()
@@ -233,17 +291,29 @@ class Function:
         self._steps.append(Op(definition, result, sources, immediates, region, SourceLine(caller(), "")))
         if definition.only_computes:
             self._known[key] = value
+            if self._wraps and can_wrap(definition):
+                self.truncating(value)
         return value
 
 
+def statements_of(function: Function) -> list[Statement]:
+    return list(function._statements)
+
+
 def finish(function: Function) -> routine.Routine:
-    """The function as the scheduler takes it."""
+    """The function as the scheduler takes it. A probe marks a value that a formula speaks of."""
+
+    marks = dict(function._marks)
+    for statement in function._statements:
+        for source in statement.sources:
+            if isinstance(source, Probe):
+                marks[source.number] = replace(marks.get(source.number, Mark()), probe=source.number)
 
     def marked(step: routine.Step) -> routine.Step:
         if isinstance(step, routine.Loop):
             return replace(step, body=tuple(map(marked, step.body)))
-        if isinstance(step, Op) and step.result in function._marks:
-            return replace(step, mark=function._marks[step.result])
+        if isinstance(step, Op) and step.result in marks:
+            return replace(step, mark=marks[step.result])
         return step
 
     constants = {value._number: op.renamed(value._number, ()) for op, value in function._constants.items()}

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 from collections.abc import Sequence
 
 from spulab.isa.contract import Claim, Lanes, Range
+from spulab.isa.formulas import Number, Statement
 from spulab.support.errors import Location, SpuError
+from spulab.support.primes import is_prime
 
-_OURS = ("spulab.kernels.builder.", "contextlib")
+_OURS = ("spulab.kernels.", "contextlib", "functools")
+_GENERATORS = "spulab.kernels.suites."
 
 
 def shift_count(bits: int) -> int:
@@ -40,9 +44,40 @@ def check_ranges(ranges: Sequence[Range | None]) -> None:
             raise SpuError(f"expected a Range(low, high) with low <= high, not {lane!r}", caller())
 
 
+def check_statement(statement: Statement) -> None:
+    for number in statement.numbers:
+        if not isinstance(number, Number):
+            raise SpuError(
+                f"a formula speaks of numbers, not of {type(number).__name__}; see number_in_words", caller()
+            )
+    if not statement.results:
+        raise SpuError("a formula needs a result", caller())
+    modulus = statement.modulus
+    if not isinstance(modulus, Number | None) and not (
+        isinstance(modulus, int) and modulus > 2 and is_prime(modulus)
+    ):
+        raise SpuError("a formula's modulus is an odd prime, or a number of the code", caller())
+    if modulus is None and (statement.reduced or statement.premises):
+        raise SpuError("only a formula with a modulus can be reduced, or have premises", caller())
+    premises = (
+        part for premise in statement.premises for part in (premise.zero, premise.not_negative) if part
+    )
+    if not callable(statement.formula):
+        raise SpuError("a formula is a Python function of its inputs", caller())
+    names = {name for part in (statement.formula, *premises) for name in inspect.signature(part).parameters}
+    if names != statement.inputs.keys():
+        wanted, given = (", ".join(sorted(each)) or "nothing" for each in (names, statement.inputs))
+        raise SpuError(f"the formula takes {wanted}, but is given {given}", caller())
+
+
 def caller() -> Location:
-    """The generator's line. Only the file's name is kept, so that the output is the same everywhere."""
+    """The author's line, and not a library's. Only the file's name is kept, so that the output is the same
+    everywhere."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_OURS):
+    while frame.f_back and _is_library(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     return Location(os.path.basename(frame.f_code.co_filename), frame.f_lineno)
+
+
+def _is_library(module: str) -> bool:
+    return module.startswith(_OURS) and not module.startswith(_GENERATORS)

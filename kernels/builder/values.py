@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NoReturn
 
 from spulab.isa.contract import Memory
+from spulab.isa.formulas import Stored
 from spulab.isa.instruction_set import INSTRUCTIONS
 from spulab.kernels.builder.mistakes import caller, shift_count
+from spulab.kernels.builder.numbers import stored
 from spulab.scheduler.generated.routine import DISPLACEMENT_REACH
 from spulab.scheduler.ir.operations import READ_ONLY, make
 from spulab.support.errors import SpuError
@@ -136,6 +138,14 @@ class Buffer:
     def store(self, values: Sequence[Value | int]) -> None:
         for index, value in enumerate(values):
             self[index] = value
+
+    def on_entry(self, count: int) -> list[Stored]:
+        """For a formula: its first quadwords when the function is called."""
+        return stored(self, count, on_return=False)
+
+    def on_return(self, count: int) -> list[Stored]:
+        """For a formula: its first quadwords when the function returns."""
+        return stored(self, count, on_return=True)
 
     def _offset_of(self, index: int) -> int:
         if not isinstance(index, int):

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NoReturn
 
 from spulab.isa.contract import Claim, Range
+from spulab.isa.formulas import Formula, Number
 from spulab.kernels.builder import Buffer, Function, Loop, Value
-from spulab.kernels.limbs import canonical, products, reduction
+from spulab.kernels.builder.mistakes import caller
+from spulab.kernels.limbs import canonical, formulas, products, reduction
 from spulab.kernels.limbs.layout import Layout
 from spulab.kernels.limbs.limb import Limb, LimbOverflow, hull
 from spulab.kernels.limbs.pairs import (
@@ -70,7 +73,36 @@ class Field:
         bits = 32 * len(words) if bits is None else bits
         if not 0 < bits <= most:
             raise SpuError(f"these words can give an element from 1 to {most} bits, not {bits}")
-        return self._element(paired(canonical.limbs_from_words(self._layout, words, bits)))
+        element = self._element(paired(canonical.limbs_from_words(self._layout, words, bits)))
+        formulas.state_limbs_of_words(element.number, words, bits)
+        return element
+
+    def computes(
+        self,
+        results: Element | Number | Sequence[Element | Number],
+        formula: Formula,
+        /,
+        *,
+        name: str = "",
+        **inputs: Element | Number,
+    ) -> None:
+        """States that the results are `formula(**inputs)` modulo the prime, in every lane."""
+
+        def number(given: Element | Number) -> Number:
+            return given.number if isinstance(given, Element) else given
+
+        listed = results if isinstance(results, Sequence) else [results]
+        numbers: dict[str, Any] = {key: number(given) for key, given in inputs.items()}
+        self._function.computes(
+            list(map(number, listed)), formula, modulo=self._layout.prime, name=name, **numbers
+        )
+
+    def on_entry(self, buffer: Buffer) -> Number:
+        """For a formula: the element that an argument points at when the function is called."""
+        return formulas.number_in_pairs(self._layout, buffer.on_entry(self.quadwords))
+
+    def on_return(self, buffer: Buffer) -> Number:
+        return formulas.number_in_pairs(self._layout, buffer.on_return(self.quadwords))
 
     def select(self, mask: Value, if_zero: Element, if_ones: Element) -> Element:
         """Chooses lane by lane, without a branch. Each word of the mask is all zeros or all ones."""
@@ -101,7 +133,7 @@ class Field:
         return self._bounded([loop.carry(value, claim) for value, claim in claimed], bound)
 
     def update(self, loop: Loop, variable: Element, element: Element) -> None:
-        """Gives a variable from `carry` its value for the next pass."""
+        """Gives a variable from `carry` its value for the next iteration."""
         pairs = self._pairs(variable)
         for pair, value in zip(pairs, self._within(element, pairs[0].lower), strict=True):
             loop.update(pair.value, value)
@@ -145,6 +177,16 @@ class Element:
 
     _field: Field
     _pairs: tuple[Pair, ...]
+
+    @property
+    def number(self) -> Number:
+        """For a formula."""
+        return formulas.number_in_pairs(self._field._layout, [pair.value for pair in self._pairs])
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise SpuError("an element is known only at run time, so Python cannot compare it", caller())
+
+    __hash__ = object.__hash__
 
     def __add__(self, other: Element) -> Element:
         return self._field._element(
@@ -192,7 +234,10 @@ class Element:
     def to_words(self) -> list[Value]:
         """The 32-bit words of the residues from 0 to p - 1, least significant first."""
         layout, limbs = self._field._layout, [limb.widened() for limb in limbs_of(self._pairs)]
-        return canonical.words_from_limbs(layout, canonical.least_residue(layout, limbs))
+        residue = canonical.least_residue(layout, limbs)
+        words = canonical.words_from_limbs(layout, residue)
+        formulas.state_words_of_element(layout, self.number, residue, words)
+        return words
 
 
 def weighted_sum(*parts: tuple[Element, int]) -> Element:

@@ -10,13 +10,17 @@ from dataclasses import dataclass
 
 from spulab.isa.contract import Claim, Range
 from spulab.kernels.builder import Value
-from spulab.support.errors import SpuError
+from spulab.kernels.builder.mistakes import caller
+from spulab.support.errors import Location, SpuError
 
 _IMMEDIATE = range(-512, 512)
 
 
 class LimbOverflow(SpuError):
     """Some input would make a limb too wide for the instruction that reads it."""
+
+    def __init__(self, cause: str, location: Location | None = None, notes: tuple[str, ...] = ()) -> None:
+        super().__init__(cause, location or caller(), notes)
 
 
 def fits(bounds: Range, bits: int, *, signed: bool) -> bool:

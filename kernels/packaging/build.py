@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 
 from spulab.isa.assembler.driver import Assembler, SourceOptions
 from spulab.isa.contract import Contract
+from spulab.isa.formulas import Statement
 from spulab.isa.linking.linker import link
 from spulab.isa.linking.objects import ObjectFile
 from spulab.isa.processor import Processor, ProcessorLike, processor
 from spulab.isa.program import Program
-from spulab.kernels.builder import Function, finish
+from spulab.kernels.builder import Function, finish, statements_of
 from spulab.kernels.kernel import C_NAME, Kernel, prototype
 from spulab.kernels.packaging.cache import scheduled_routine
 from spulab.kernels.packaging.catalogue import find_kernel
@@ -42,6 +43,8 @@ class Build:
     cpu: Processor
     scheduled: bool
     _routines: Sequence[ScheduledRoutine] = field(repr=False)
+    _statements: Mapping[str, Sequence[Statement]] = field(repr=False)
+    _generated: Sequence[Routine] = field(repr=False)
 
     def assembly(self, *, prefix: str = "") -> str:
         """One self-contained file for GNU as. Every function's name gets the prefix."""
@@ -130,11 +133,31 @@ def build_and_dump(
         raise SpuError(f"the generator of '{kernel.name}' must give a list of spulab.kernels.Function")
     routines = [finish(function) for function in functions]
     _check_names(kernel, routines)
+    statements = {function.name: statements_of(function) for function in functions}
+    return Build(
+        kernel, cpu, scheduled, _compile(kernel, routines, cpu, scheduled, dumped), statements, routines
+    )
+
+
+def in_generators_order(built: Build) -> Build:
+    """The same generated values, unscheduled. The checker has shown both builds to compute them."""
+    if not built.scheduled:
+        return built
+    return replace(
+        built, scheduled=False, _routines=_compile(built.kernel, built._generated, built.cpu, False, None)
+    )
+
+
+def formulas_of(built: Build) -> Mapping[str, Sequence[Statement]]:
+    return built._statements
+
+
+def _compile(
+    kernel: Kernel, routines: Sequence[Routine], cpu: Processor, scheduled: bool, dumped: Dump | None
+) -> list[ScheduledRoutine]:
     work = f"{'Scheduling' if scheduled else 'Laying out'} {kernel.name}"
     compiler = _Compiler(kernel, routines, cpu, scheduled, dumped)
-    return Build(
-        kernel, cpu, scheduled, [compiler.compiled(routine.name) for routine in track(routines, work)]
-    )
+    return [compiler.compiled(routine.name) for routine in track(routines, work)]
 
 
 class _Compiler:

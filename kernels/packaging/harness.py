@@ -64,7 +64,7 @@ class Harness:
     def check(self, export: Export, *, seed: int = 0) -> tuple[bool, Invocation]:
         """Whether the function passes its own check, and the call that stands for it."""
         self.latest.pop(export.name, None)
-        right = export.check(self, Random(f"{export.name} {seed}"))
+        right = export.check(self, Random(seed_of(export, seed)))
         if export.name not in self.latest:
             raise SpuError(f"the check of {export.name} never calls it")
         if right not in (True, False):
@@ -106,6 +106,10 @@ class Harness:
                 raise SpuError(f"{which} must be bytes or a bytearray, not {type(argument).__name__}")
             elif len(argument) < (parameter.size or 0):
                 raise SpuError(f"{which} needs {parameter.size} bytes, but has {len(argument)}")
+
+
+def seed_of(export: Export, number: int = 0) -> str:
+    return f"{export.name} {number}"
 
 
 class _Guard(NamedTuple):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from spulab.isa.processor import Processor
 from spulab.kernels.kernel import Export, Kernel
-from spulab.kernels.packaging.build import Build, block_bounds, build
-from spulab.kernels.packaging.harness import Harness
+from spulab.kernels.packaging.build import Build, block_bounds, build, in_generators_order
+from spulab.kernels.packaging.harness import Harness, Invocation
 from spulab.simulator.run import Run
 from spulab.support.progress import track
 
@@ -26,6 +26,8 @@ class Measurement:
     call_cycles: int
     unscheduled: int
     lower_bound: int
+    wrong_call: Invocation | None = None
+    """The last call that a failed check made."""
 
     @property
     def per_second(self) -> int:
@@ -34,15 +36,24 @@ class Measurement:
 
 
 def measure(kernel: Kernel, cpu: Processor) -> list[Measurement]:
-    built, in_order = build(kernel, cpu=cpu), build(kernel, scheduled=False, cpu=cpu)
+    built = build(kernel, cpu=cpu)
+    in_order = in_generators_order(built)
     harness, plain = Harness(built), Harness(in_order)
     measurements = []
     for export in track(kernel.exports, f"Running {kernel.name}"):
         (right, fast), (also_right, slow) = harness.check(export), plain.check(export)
+        wrong = fast if not right else slow if not also_right else None
         bound = _lower_bound(in_order, slow.run)
         measurements.append(
             Measurement(
-                built, export, right and also_right, fast.run, fast.call_cycles, slow.call_cycles, bound
+                built,
+                export,
+                right and also_right,
+                fast.run,
+                fast.call_cycles,
+                slow.call_cycles,
+                bound,
+                wrong,
             )
         )
     return measurements

@@ -106,6 +106,9 @@ class Claims:
                 name = f"what {callee.function} wrote to {pointer.name}"
                 self._memory.store(state, reach, unknown_quadword(name * is_secret(pointer, claim), claim))
 
+    def is_uniform(self, row: Bytes) -> bool:
+        return all(self._are_equal(row[:4], word) for word in cut(row, 4))
+
     def _with_address(self, region: str, secret: str) -> Bytes:
         return lay_out(self._memory.bases[region], 4, Kind.NUMBER) + unknown_quadword(secret)[4:]
 

@@ -49,8 +49,10 @@ class Hypothesis:
             per_word = len(claim.lanes) // 4
             for start in _WORDS:
                 ranges = claim.lanes[start // 4 * per_word :][:per_word]
-                if any(ranges) and (place, start) != self._counter:
-                    self._make_unknown((place, start), ranges)
+                if claim.uniform and start:
+                    self._repeat_first_word(place, start)
+                elif (any(ranges) or claim.uniform) and (place, start) != self._counter:
+                    self._make_unknown((place, start), ranges or (None,))
         self._make_step(self._counter, -1)
         if self._count.terms and most > 1:
             # Bounds alone would not see that the passes done are fewer than the count.
@@ -90,10 +92,12 @@ class Hypothesis:
         for place, claim in self._facts.items():
             name = claim.name or (f"${place}" if isinstance(place, int) else f"{place[0]} at {place[1]}")
             ranges = (None, *claim.lanes[1:]) if place == self._counter[0] and claim.lanes else claim.lanes
-            for state, when in ((self._before, "before the loop"), (end, "after a pass of the loop")):
+            for state, when in ((self._before, "before the loop"), (end, "after an iteration of the loop")):
                 row = self._memory.get(state, place)
                 if ranges:
                     self._claims.check(row, ranges, f"{name} {when}")
+                if claim.uniform and not self._claims.is_uniform(row):
+                    findings.fail(self._reader.address, f"the words of {name} may differ {when}")
                 if not claim.secret:
                     # A scalar's other words are of no account.
                     public = self._reader.settled(row[:4])
@@ -143,6 +147,10 @@ class Hypothesis:
             form = atom.form if atom.low < atom.high else number(atom.low)
             row += lay_out(form, size, Kind.NUMBER if within else Kind.BITS)
         self._set(self._head, word, row)
+
+    def _repeat_first_word(self, place: Place, start: int) -> None:
+        self._unknowns[place, start] = []
+        self._set(self._head, (place, start), self._memory.get(self._head, place)[:4])
 
     def _set(self, state: State, word: _Word, value: Bytes) -> None:
         place, start = word

@@ -2,45 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 from spulab.isa import contract as stated
-from spulab.isa.abi import LINK
+from spulab.isa.abi import FIRST_ARGUMENT, LINK
 from spulab.isa.contract import FRAME, Contract, Cut, Mark, Pointer
 from spulab.isa.definition import Branch
+from spulab.isa.formulas import Argument, Probe, Source, Statement, Stored
 from spulab.isa.instruction_set import Flow, Instruction
-from spulab.isa.lanes import Binary, Lanes, Load, Op, Pack
+from spulab.isa.lanes import Binary, Lanes, Load, Op, Opaque, Pack
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
 from spulab.prover.bounds.claims import Claims
 from spulab.prover.bounds.findings import Finding, Findings, Unprovable
 from spulab.prover.bounds.loops import Hypothesis
+from spulab.prover.bounds.sightings import SeenCall, Sighting
 from spulab.prover.report import instruction_at
 from spulab.prover.symbolic.algebra import Algebra
 from spulab.prover.symbolic.evaluation import Evaluation, with_constants
 from spulab.prover.symbolic.forms import Atom, Form
-from spulab.prover.symbolic.memory import STACK, Memory, Place, Reach, State
+from spulab.prover.symbolic.memory import STACK, Memory, Place, Reach, State, unknown_quadword
 from spulab.prover.symbolic.quadwords import Bytes, Kind, choose, constant_value, cut, is_constant
 from spulab.prover.symbolic.reading import Reader
 
-_LONGEST_UNROLLING = 60_000
+_LONGEST_UNROLLING, _LONGEST_CHAIN = 60_000, 2_000
 """Instructions."""
 
 
-def prove_function(program: Program, contract: Contract, contracts: Mapping[int, Contract]) -> list[Finding]:
-    """`contracts` are those of all functions, by address."""
-    return _Walk(program, contract, contracts).run()
+class Walked(NamedTuple):
+    findings: list[Finding]
+    sightings: list[Sighting]
+    calls: list[SeenCall]
+    reader: Reader
+    has_floats: bool
+
+
+def prove_function(
+    program: Program,
+    contract: Contract,
+    contracts: Mapping[int, Contract],
+    statements: Mapping[str, Sequence[Statement]],
+) -> Walked:
+    """`contracts` are those of all functions, by address, and `statements` theirs by name."""
+    return _Walk(program, contract, contracts, statements).run()
 
 
 class _Walk:
-    def __init__(self, program: Program, contract: Contract, contracts: Mapping[int, Contract]) -> None:
+    def __init__(
+        self,
+        program: Program,
+        contract: Contract,
+        contracts: Mapping[int, Contract],
+        statements: Mapping[str, Sequence[Statement]],
+    ) -> None:
         self._program, self._contract, self._contracts = program, contract, contracts
+        self._sources = {
+            name: {source for statement in listed for source in statement.sources}
+            for name, listed in statements.items()
+        }
         self._start = program.symbols[contract.function]
         self._cuts = {self._start + cut.offset: cut for cut in contract.cuts}
         self._marks = {self._start + offset: mark for offset, mark in contract.marks}
         self._findings = Findings({address for address, mark in self._marks.items() if mark.truncates})
         self._reader = Reader(Algebra())
         pointers = (argument for argument in contract.arguments if isinstance(argument, Pointer))
-        self._memory = Memory(program, pointers, contract.frame_size, self._reader)
+        self._memory = Memory(program, pointers, max(contract.frame_size, contract.wiped_stack), self._reader)
         self._claims = Claims(self._memory, self._reader, self._findings)
         self._entry = self._claims.entry(contract)
         self._instructions: dict[int, Instruction] = {}
@@ -48,12 +74,60 @@ class _Walk:
         """Within loops, where a second pass mostly repeats the first."""
         self._loop_depth = 0
 
-    def run(self) -> list[Finding]:
+        self._has_floats = False
+        self._seen: dict[Source, Bytes] = {
+            Argument(index): self._entry.places[FIRST_ARGUMENT + index]
+            for index in range(len(contract.arguments))
+        }
+        self._seen |= self._stored(contract, self._memory.bases, self._entry, on_return=False)
+        self._sightings: list[Sighting] = []
+        self._calls: list[SeenCall] = []
+        self._last_loop: Cut | None = None
+
+    def run(self) -> Walked:
+        stops = []
         try:
-            self._straight(self._start, self._entry.copy(), None)
+            end = self._straight(self._start, self._entry.copy(), None)
+            results = self._stored(self._contract, self._memory.bases, end, on_return=True)
+            self._sightings.append(Sighting(None, self._seen | results))
         except Unprovable as stop:
-            return [*self._findings.verdict(), stop.finding]
-        return self._findings.verdict()
+            stops, self._sightings = [stop.finding], []
+        findings = [*self._findings.verdict(), *stops]
+        return Walked(findings, self._sightings, self._calls, self._reader, self._has_floats)
+
+    def _stored(
+        self, contract: Contract, addresses: Mapping[str, Form], state: State, *, on_return: bool
+    ) -> dict[Source, Bytes]:
+        """The memory that a function's formulas speak of."""
+        rows: dict[Source, Bytes] = {}
+        for source in self._sources.get(contract.function, ()):
+            if isinstance(source, Stored) and source.on_return == on_return:
+                reach = self._memory.reach(addresses[source.pointer] + source.offset)
+                if reach.is_exact:
+                    rows[source] = self._memory.load(state, reach)
+        return rows
+
+    def _see_variables(self, loop: Cut, state: State, *, after: bool) -> None:
+        for place, _, probes in loop.facts:
+            if probes:
+                self._seen[Probe(probes[after])] = self._memory.get(state, self._place(place))
+
+    def _call(self, callee: Contract, state: State) -> None:
+        addresses = {
+            argument.name: self._reader.residue(self._memory.get(state, register)[:4])
+            for register, argument in enumerate(callee.arguments, FIRST_ARGUMENT)
+        }
+        before = state.copy()
+        self._claims.call(state, callee)
+        rows = self._stored(callee, addresses, before, on_return=False)
+        self._calls.append(SeenCall(callee, rows | self._stored(callee, addresses, state, on_return=True)))
+
+    def _iteration(self, head: int, loop: Cut, state: State) -> State:
+        self._see_variables(loop, state, after=False)
+        end = self._straight(head, state, loop)
+        if probes := loop.facts[0].probes:
+            self._sightings.append(Sighting(probes[0], dict(self._seen)))
+        return end
 
     def _straight(self, pc: int, state: State, loop: Cut | None) -> State:
         """Runs up to the branch that closes `loop`, or through the return."""
@@ -62,6 +136,8 @@ class _Walk:
         while True:
             for condition, other in skipping.pop(pc, ()):
                 state = self._joined(condition, state, other)
+                if self._last_loop:
+                    self._see_variables(self._last_loop, state, after=True)
             if pc == last:
                 return state
             if pc in self._cuts and not (loop and pc == first):
@@ -75,9 +151,9 @@ class _Walk:
             if branch is None:
                 self._execute(instruction, state)
             elif flow is Flow.CALL:
-                self._claims.call(state, self._callee(instruction))
+                self._call(self._callee(instruction), state)
             elif flow is Flow.CONDITIONAL and pc < instruction.values.get("target", 0) <= last:
-                tested = self._condition(instruction, branch, state)
+                tested, self._last_loop = self._condition(instruction, branch, state), None
                 skipping.setdefault(instruction.values["target"], []).append((tested, state.copy()))
                 if instruction.definition.mnemonic == "brz":
                     state.not_zero |= {tested.key}
@@ -95,8 +171,14 @@ class _Walk:
         self._reader.address = pc
         if pc not in self._instructions:
             instruction = instruction_at(self._program, pc)
-            if instruction is None or instruction.definition.opaque or instruction.definition.interrupts:
-                raise self._unprovable("a kernel may use integer instructions only")
+            definition = instruction and instruction.definition
+            if (
+                not instruction
+                or not definition
+                or definition.interrupts
+                or (definition.opaque and not definition.only_computes)
+            ):
+                raise self._unprovable("a kernel may not use channels, interrupts or the status register")
             self._instructions[pc] = instruction
         return self._instructions[pc]
 
@@ -111,6 +193,11 @@ class _Walk:
         elif isinstance(meaning.result, Load):
             result = self._memory.load(state, self._reach(instruction, meaning.result.address, state))
             result = self._marked(instruction.address, result)
+        elif isinstance(meaning.result, Opaque):
+            self._has_floats = True
+            operands = self._operands(instruction, state).values()
+            words = [self._reader.residue(word) for row in operands for word in cut(row, 4)]
+            result = self._marked(instruction.address, unknown_quadword("", sources=words))
         elif meaning.store:
             reach = self._reach(instruction, meaning.store.address, state)
             self._memory.store(state, reach, self._operands(instruction, state)["rt"])
@@ -121,6 +208,8 @@ class _Walk:
             self._findings.observe(instruction.address, [halts], "whether it halts")
         if result is not None and instruction.write is not None:
             state.places[instruction.write] = result
+            if (mark := self._marks.get(instruction.address)) and mark.probe is not None:
+                self._seen[Probe(mark.probe)] = result
 
     def _compute(self, instruction: Instruction, operands: dict[str, Bytes]) -> Bytes:
         key = (instruction.address, *operands.values())
@@ -180,27 +269,36 @@ class _Walk:
         return State(state.places, state.not_zero & other.not_zero)
 
     def _loop(self, head: int, loop: Cut, state: State) -> State:
-        facts = {self._place(place): claim for place, claim in loop.facts}
+        facts = {self._place(place): claim for place, claim, _ in loop.facts}
         self._reader.address = head
         if not facts:
             raise self._unprovable("the contract does not say where the loop's counter is")
         hypothesis = Hypothesis(self._memory, self._reader, self._claims, state, facts, loop.passes)
         checkpoint, uncertain_stores = self._findings.checkpoint(), self._memory.uncertain_stores
+        sightings, calls = len(self._sightings), len(self._calls)
         self._loop_depth += 1
         while True:
-            end = self._straight(head, hypothesis.head(), loop)
+            del self._sightings[sightings:], self._calls[calls:]
+            end = self._iteration(head, loop, hypothesis.head())
             if not hypothesis.revise(end):
                 break
             self._findings.forget_since(checkpoint)
         length = (loop.passes or _LONGEST_UNROLLING) * (loop.branch - loop.offset + 4) // 4
-        if self._memory.uncertain_stores > uncertain_stores and length < _LONGEST_UNROLLING:
-            # It fills an array, and only pass by pass can we see that every element gets its value.
+        # Only iteration by iteration can we see that each element of an array gets its value, or what a
+        # chain of calls makes of a number.
+        fills_an_array = self._memory.uncertain_stores > uncertain_stores
+        chains_calls = self._sources.get(self._contract.function) and any(c.rows for c in self._calls[calls:])
+        del self._calls[calls:]
+        if length < _LONGEST_UNROLLING and (fills_an_array or (chains_calls and length < _LONGEST_CHAIN)):
+            del self._sightings[sightings:]
             self._findings.forget_since(checkpoint)
             self._memory.uncertain_stores = uncertain_stores
             end = self._unrolled(head, loop, state)
         else:
             self._close(head, loop, hypothesis, end)
         self._loop_depth -= 1
+        self._last_loop = loop
+        self._see_variables(loop, end, after=True)
         return end
 
     def _close(self, head: int, loop: Cut, hypothesis: Hypothesis, end: State) -> None:
@@ -219,10 +317,10 @@ class _Walk:
 
     def _unrolled(self, head: int, loop: Cut, state: State) -> State:
         for left in reversed(range(loop.passes or 0)):
-            state = self._straight(head, state, loop)
+            state = self._iteration(head, loop, state)
             tested = self._closing_test(head, loop, state)
             if tested.terms or bool(tested.offset % 2**32) != bool(left):
-                raise self._unprovable(f"the loop does not make {loop.passes} passes")
+                raise self._unprovable(f"the loop does not make {loop.passes} iterations")
         return state
 
     def _place(self, place: stated.Register | stated.Memory) -> Place:

@@ -24,10 +24,21 @@ from spulab.isa.lanes import (
     wrapped,
 )
 
-Base = str | int
-"""What a pointer may point into: a named region, or whatever holds this address."""
+
+class InStack(NamedTuple):
+    """The stack frame that holds this address."""
+
+    address: int
+
+
+FIXED = "fixed addresses"
+"""The program, its heap, and all else that is reached by a number or a label."""
+Base = str | InStack
+"""What a pointer may point into."""
 Bases = frozenset[Base]
 _NO_BASES: Bases = frozenset()
+_INDEX_BITS = 7
+"""What a mask leaves of a pointer's lowest bits is no pointer."""
 
 
 class Bits(NamedTuple):
@@ -38,11 +49,13 @@ class Bits(NamedTuple):
     unknown: int = 0
     secret: int = 0
     bases: Bases = _NO_BASES
+    """If the lane is known, only the stack frames that it was derived from."""
 
 
 Quadword = tuple[Bits, ...]
 """Four unsigned words."""
 _WORD = 2**32 - 1
+_SAME_FOR_EQUALS = (Op.XOR, Op.SUB, Op.EQ, Op.GT)
 PUBLIC = Bits(0, _WORD)
 SECRET = Bits(0, _WORD, _WORD)
 
@@ -52,15 +65,18 @@ def known(quadword: bytes) -> Quadword:
 
 
 class Domain:
-    """`may_be_address` says of a known number whether it may be a pointer, and so a base."""
+    """`may_be_address` says whether a known number may be a fixed address, and is told if it is an
+    immediate."""
 
-    def __init__(self, may_be_address: Callable[[int], bool]) -> None:
+    def __init__(self, may_be_address: Callable[[int, bool], bool]) -> None:
         self._may_be_address = may_be_address
 
-    def bases(self, lane: Bits) -> Bases:
-        return (
-            frozenset([lane.value]) if not lane.unknown and self._may_be_address(lane.value) else lane.bases
-        )
+    def bases(self, lane: Bits, *, is_immediate: bool = False) -> Bases:
+        if lane.unknown:
+            return lane.bases
+        if lane.bases:
+            return lane.bases | {InStack(lane.value)}
+        return frozenset([FIXED]) if self._may_be_address(lane.value, is_immediate) else _NO_BASES
 
     def join(self, one: Bits, other: Bits) -> Bits:
         if one == other:
@@ -80,8 +96,10 @@ class Domain:
 
 
 class Evaluation:
-    def __init__(self, domain: Domain, registers: Mapping[str, Quadword]) -> None:
-        self._domain, self._registers = domain, registers
+    """With `twice`, the operands `ra` and `rb` are one register."""
+
+    def __init__(self, domain: Domain, registers: Mapping[str, Quadword], *, twice: bool = False) -> None:
+        self._domain, self._registers, self._twice = domain, registers, twice
         self._rows: dict[Lanes, list[Bits]] = {}
 
     def scalar(self, node: Lanes) -> Bits:
@@ -97,7 +115,7 @@ class Evaluation:
             for lane in row[start : start + per_word]:
                 value, unknown = value << node.bits | lane.value, unknown << node.bits | lane.unknown
                 secret, bases = secret << node.bits | lane.secret, bases | lane.bases
-            words.append(Bits(value, unknown, secret, bases if unknown else _NO_BASES))
+            words.append(Bits(value, unknown, secret, bases if unknown else _frames(bases)))
         return tuple(words)
 
     def _row(self, node: Lanes, count: int) -> list[Bits]:
@@ -116,6 +134,8 @@ class Evaluation:
                 return [_field(word, at, node.bits, node.signed) for word in words for at in places]
             case Wrap():
                 return [_field(lane, 0, node.bits, node.signed) for lane in self._row(node.value, count)]
+            case Binary() if self._twice and node.op in _SAME_FOR_EQUALS and _are_ra_and_rb(node):
+                return [Bits(APPLY[node.op](0, 0))] * count
             case Binary():
                 pairs = zip(self._row(node.left, count), self._row(node.right, count), strict=True)
                 return [self._binary(node, left, right) for left, right in pairs]
@@ -145,39 +165,70 @@ class Evaluation:
 
     def _binary(self, node: Binary, x: Bits, y: Bits) -> Bits:
         op, unknown, secret = node.op, x.unknown | y.unknown, x.secret | y.secret
-        if not unknown:
-            return Bits(APPLY[op](x.value, y.value))
         if op in (Op.EQ, Op.GT):
-            return _compared(node, x, y)
-        # An immediate is a displacement or a mask, however much it looks like an address.
-        sides = ((node.left, x), (node.right, y))
-        bases = _NO_BASES.union(
-            *(self._domain.bases(v) for side, v in sides if not isinstance(side, Constant))
-        )
+            return _compared(node, x, y) if unknown else Bits(APPLY[op](x.value, y.value))
+        if not unknown:
+            value = APPLY[op](x.value, y.value)
+            is_number = (op is Op.SUB and x.bases and y.bases) or (op is Op.AND and not value >> _INDEX_BITS)
+            return Bits(value, bases=_NO_BASES if is_number else x.bases | y.bases)
         if op in (Op.SHL, Op.SHR):
             if y.unknown:
-                return _from(node, [x, y])._replace(bases=x.bases)
+                return _from(node, [x, y])._replace(bases=self._domain.bases(x))
             value, unknown, secret = (APPLY[op](part, y.value) for part in x[:3])
             return Bits(value, unknown, secret, x.bases)
+        bases = _NO_BASES
+        for side, lane in ((node.left, x), (node.right, y)):
+            is_immediate = isinstance(side, Constant)
+            if not is_immediate or op in (Op.ADD, Op.OR):
+                bases |= self._domain.bases(lane, is_immediate=is_immediate)
         if op is Op.AND:
             unknown &= (x.value | x.unknown) & (y.value | y.unknown)
-            # What is left of a pointer's lowest bits is no pointer.
-            bases = bases if unknown >> 7 else _NO_BASES
+            bases = bases if unknown >> _INDEX_BITS else _NO_BASES
         elif op is Op.OR:
             unknown &= ~(x.value | y.value)
         elif op is not Op.XOR:
             # A bit of a sum or a product depends on those to its right.
-            unknown, secret = -(unknown & -unknown) & _all_bits(node), -(secret & -secret)
-        return Bits(APPLY[op](x.value, y.value) & ~unknown, unknown, secret & unknown, bases)
+            unknown, secret = _unknown_in_arithmetic(op, x, y) & _all_bits(node), -(secret & -secret)
+        value = APPLY[op](x.value, y.value) & ~unknown
+        return Bits(value, unknown, secret & unknown, bases if unknown else _frames(bases))
+
+
+def _unknown_in_arithmetic(op: Op, x: Bits, y: Bits) -> int:
+    """A carry is known wherever the least and the greatest operands give the same one."""
+    if op is Op.MUL:
+        lowest = [
+            _lowest(one.unknown) * _lowest(other.value | other.unknown) for one, other in ((x, y), (y, x))
+        ]
+        return -_lowest(lowest[0] | lowest[1])
+    if op is Op.ADD:
+        least, most = x.value + y.value, (x.value | x.unknown) + (y.value | y.unknown)
+    else:
+        least, most = x.value - (y.value | y.unknown), (x.value | x.unknown) - y.value
+    return least ^ most | x.unknown | y.unknown
+
+
+def _lowest(bits: int) -> int:
+    return bits & -bits
+
+
+def _are_ra_and_rb(node: Binary) -> bool:
+    match node.left, node.right:
+        case View(quad=Register(name=one)) as left, View(quad=Register(name=other)) as right:
+            return {one, other} == {"ra", "rb"} and left.signed == right.signed
+    return False
+
+
+def _frames(bases: Bases) -> Bases:
+    return frozenset(base for base in bases if isinstance(base, InStack)) if bases else bases
 
 
 def _field(lane: Bits, at: int, bits: int, signed: bool) -> Bits:
     value, unknown, secret, bases = lane
     if not unknown:
-        return Bits(wrapped(value >> at, bits, signed))
+        return Bits(wrapped(value >> at, bits, signed), bases=bases)
     unknown = wrapped(unknown >> at, bits, signed)
     parts = wrapped(value >> at, bits, signed), unknown, wrapped(secret >> at, bits, signed)
-    return Bits(*parts, bases if unknown else _NO_BASES)
+    return Bits(*parts, bases if unknown else _frames(bases))
 
 
 def _all_bits(node: Lanes) -> int:

@@ -10,26 +10,31 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
 
-from spulab.isa.abi import FIRST_ARGUMENT, LINK, MOST_ARGUMENTS, PRESERVED
+from spulab.isa.abi import FIRST_ARGUMENT, LINK, MOST_ARGUMENTS, PRESERVED, STACK_POINTER
 from spulab.isa.instruction_set import Flow, Instruction, Meaning
 from spulab.isa.lanes import Lanes, Load, Opaque, Pack
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
 from spulab.prover.report import Failure, Proof, failure, instruction_at
 from spulab.prover.secrecy.bits import PUBLIC, SECRET, Bits, Evaluation, Quadword
-from spulab.prover.secrecy.memory import Frame, Memory, State, entry_state
+from spulab.prover.secrecy.memory import STACK_TOP, Memory, State, buffer_of, entry_state
 from spulab.support.errors import SpuError, did_you_mean, shorten
 
-ASSUMPTIONS = (
-    "an access at a public offset that is not known stays within its buffer, its stack frame or the "
-    "program's data, and off the registers saved there",
-    "the buffers of different arguments do not overlap, and no secret is left on the stack at the call",
+_ASSUMPTIONS = (
+    "an access at an offset that is not known stays within the stack frame that its address came from, or else "
+    "off the function's stack; it reaches no saved register, and changes no instruction and no .rodata",
+    f"at the call $1 is {STACK_TOP:#x}, or nothing depends on where the stack is",
+    "at the call no secret is in the stack, nor where a public argument points unless it is a secret variable",
 )
+_NO_ALIAS = "what each argument points at overlaps nothing that is reached in another way (--no-alias)"
+_NO_ALIAS_WOULD_HELP = "; if pointers lead to separate memory, say --no-alias"
 _SAVED = frozenset([LINK, *PRESERVED])
 _RETURN_ADDRESS = LOCAL_STORE_SIZE - 4
 _MFC_COMMAND = 21
 _DEEPEST_CALLS = 64
-_MOST_PASSES = 1100
+_MOST_ITERATIONS = 1100
 _UNROLLED_INSTRUCTIONS = 400_000
 """Past either of these, a branch is treated as if its condition were not known."""
 _MOST_INSTRUCTIONS = 4_000_000
@@ -39,24 +44,54 @@ _Site = tuple[int, ...]
 
 
 def prove_constant_time(
-    program: Program, function: str, secret: Iterable[int], secret_buffers: Iterable[int | str]
+    program: Program,
+    function: str,
+    secret: Iterable[int],
+    secret_buffers: Iterable[int | str],
+    *,
+    no_alias: bool = False,
 ) -> Proof:
     """Arguments are counted from 1. A name among `secret_buffers` is a global variable."""
-    values, buffers = list(secret), list(secret_buffers)
-    names = [name for name in buffers if isinstance(name, str)]
-    for name in (function, *names):
+    buffers = list(secret_buffers)
+    secrets = _Secrets(
+        [_register(position) for position in secret],
+        [_register(position) for position in buffers if not isinstance(position, str)],
+        [name for name in buffers if isinstance(name, str)],
+    )
+    for name in (function, *secrets.variables):
         if name not in program.symbols or name in program.constants:
             raise SpuError(f"the program has no label '{shorten(name)}'{did_you_mean(name, program.symbols)}")
-    if not values and not buffers:
+    if not any(secrets):
         raise SpuError("nothing is secret, so there is nothing to prove: name a secret argument or buffer")
-    pointers = [_register(position) for position in buffers if not isinstance(position, str)]
-    search = _Search(program, function)
-    state = entry_state(map(_register, values), pointers, _RETURN_ADDRESS)
-    for name in names:
-        search.memory.conceal(state, name)
-    search.run(program.symbols[function], state)
-    failures = tuple(search.failures[address] for address in sorted(search.failures))
-    return Proof(("constant time",), (function,), failures, ASSUMPTIONS)
+
+    def searched(*, no_alias: bool) -> _Search:
+        return _Search(program, function, secrets, no_alias=no_alias).run()
+
+    search = searched(no_alias=no_alias)
+    failures = dict(sorted(search.failures.items()))
+    if failures and not no_alias:
+        remaining = searched(no_alias=True).failures
+        for address in failures.keys() - remaining.keys():
+            failures[address] = replace(
+                failures[address], cause=failures[address].cause + _NO_ALIAS_WOULD_HELP
+            )
+    # With --no-alias a secret may be out of reach just because of that promise.
+    if not (
+        failures or search.has_read_a_secret() or (no_alias and searched(no_alias=False).has_read_a_secret())
+    ):
+        raise SpuError(
+            f"{function} never reads what was named secret, so a proof would say nothing",
+            notes=("note: argument 1 is in $3; --secret is for a value, and --secret-buffer for a pointer",),
+        )
+    assumptions = (*_ASSUMPTIONS, _NO_ALIAS) if no_alias else _ASSUMPTIONS
+    return Proof(("constant time",), (function,), tuple(failures.values()), assumptions)
+
+
+class _Secrets(NamedTuple):
+    values: list[int]
+    pointers: list[int]
+    """Both by their registers."""
+    variables: list[str]
 
 
 def _register(position: int) -> int:
@@ -66,9 +101,12 @@ def _register(position: int) -> int:
 
 
 class _Search:
-    def __init__(self, program: Program, function: str) -> None:
-        self._program, self._function = program, function
-        self.memory = Memory(program)
+    def __init__(self, program: Program, function: str, secrets: _Secrets, *, no_alias: bool) -> None:
+        self._program, self._function, self._secrets = program, function, secrets
+        self.memory = Memory(program, map(buffer_of, secrets.pointers), no_alias=no_alias)
+        self._has_read_a_value = False
+        self._fixed_accesses: dict[int, int] = {}
+        """For each known address that does not come from `$1`, an instruction that uses it."""
         self.failures: dict[int, Failure] = {}
         self._fetch = functools.cache(self._decode)
         self._result = functools.lru_cache(maxsize=1 << 16)(self._evaluate)
@@ -78,13 +116,26 @@ class _Search:
         self._pending: list[tuple[int, State]] = []
         self._executed = 0
 
-    def run(self, start: int, state: State) -> None:
+    def run(self) -> _Search:
+        start, state = (
+            self._program.symbols[self._function],
+            entry_state(self._secrets.values, _RETURN_ADDRESS),
+        )
+        for name in self._secrets.variables:
+            self.memory.conceal(state, name)
         self._pending.append((start, state))
         while self._pending and self._executed < _MOST_INSTRUCTIONS:
             start, state = self._pending.pop()
             self._follow(start, state)
         if self._pending:
             self._fail(start, f"the search gave up here, after {_MOST_INSTRUCTIONS:,} instructions")
+        for address, pc in self._fixed_accesses.items():
+            if address in self.memory.stack:
+                self._fail(pc, "cannot follow a fixed address that may lie in the stack")
+        return self
+
+    def has_read_a_secret(self) -> bool:
+        return self._has_read_a_value or bool(self.memory.secrets_read)
 
     def _decode(self, pc: int) -> tuple[Instruction, Meaning] | None:
         instruction = instruction_at(self._program, pc)
@@ -99,6 +150,10 @@ class _Search:
                 self._fail(pc, "cannot follow the program here: this is no instruction, or it was written")
                 return
             instruction, meaning = fetched
+            if not self._has_read_a_value:
+                self._has_read_a_value = any(
+                    state.registers[number][0].secret for number in instruction.reads
+                )
             if meaning.branch:
                 self._branch(instruction, state)
                 return
@@ -113,12 +168,15 @@ class _Search:
         definition = instruction.definition
         operands = tuple([state.registers[number] for number in instruction.reads])
         if isinstance(meaning.result, Pack):
-            self._write(state, instruction, self._result(meaning.result, definition.reads, operands))
+            twice = {"ra", "rb"} <= set(definition.reads) and instruction.values["ra"] == instruction.values[
+                "rb"
+            ]
+            self._write(state, instruction, self._result(meaning.result, definition.reads, operands, twice))
         elif isinstance(meaning.result, Load):
-            address = self._public(instruction, meaning.result.address, state, "the address")
+            address = self._address(instruction, meaning.result.address, state)
             self._write(state, instruction, self.memory.load(state, address))
         elif meaning.store:
-            address = self._public(instruction, meaning.store.address, state, "the address")
+            address = self._address(instruction, meaning.store.address, state)
             source = instruction.values["rt"]
             saves = source == 1 or (source in _SAVED and not state.frames[-1].written >> source & 1)
             self.memory.store(state, address, state.registers[source], saves_register=saves)
@@ -147,7 +205,7 @@ class _Search:
         site = (pc, *(frame.returns_to for frame in state.frames))
         self._visits[site] += 1
         condition = self._condition(instruction, state)
-        tired = self._visits[site] > _MOST_PASSES or self._executed > _UNROLLED_INSTRUCTIONS
+        tired = self._visits[site] > _MOST_ITERATIONS or self._executed > _UNROLLED_INSTRUCTIONS
         if (condition.unknown and not condition.value) or tired:
             earlier = self._joined.get(site)
             state = self.memory.join(earlier, state) if earlier else state
@@ -167,14 +225,14 @@ class _Search:
     def _transfer(self, instruction: Instruction, target: int, state: State) -> None:
         link = instruction.meaning.result
         if isinstance(link, Pack):
-            self._write(state, instruction, self._result(link, (), ()))
+            self._write(state, instruction, self._result(link, (), (), False))
         # Position-independent code links to the next instruction only to learn its own address.
         if link and target != instruction.address + 4:
             pointer = state.registers[1][0]
             if pointer.unknown or len(state.frames) > _DEEPEST_CALLS:
                 self._fail(instruction.address, "cannot follow a stack whose depth is not known")
                 return
-            state.frames += (Frame(instruction.address + 4, pointer.value),)
+            self.memory.enter_frame(state, instruction.address + 4)
         elif target == state.frames[-1].returns_to and instruction.definition.indirect:
             self.memory.leave_frame(state)
         if state.frames:
@@ -186,6 +244,12 @@ class _Search:
             return Bits(1)
         return self._public(instruction, branch.condition, state, "the branch")
 
+    def _address(self, instruction: Instruction, node: Lanes, state: State) -> Bits:
+        address = self._public(instruction, node, state, "the address")
+        if not address.unknown and not address.bases:
+            self._fixed_accesses.setdefault(address.value, instruction.address)
+        return address
+
     def _public(self, instruction: Instruction, node: Lanes, state: State, what: str) -> Bits:
         operands = tuple([state.registers[number] for number in instruction.reads])
         value = self._scalar(node, instruction.definition.reads, operands)
@@ -196,11 +260,17 @@ class _Search:
     def _write(self, state: State, instruction: Instruction, value: Quadword) -> None:
         number, frame = instruction.values["rt"], state.frames[-1]
         state.registers[number] = value
+        if number == STACK_POINTER:
+            self.memory.note_stack_pointer(value[0])
         if number in _SAVED and not frame.written >> number & 1:
             state.frames = (*state.frames[:-1], frame._replace(written=frame.written | 1 << number))
 
-    def _evaluate(self, node: Pack, names: tuple[str, ...], operands: tuple[Quadword, ...]) -> Quadword:
-        return Evaluation(self.memory.domain, dict(zip(names, operands, strict=True))).quadword(node)
+    def _evaluate(
+        self, node: Pack, names: tuple[str, ...], operands: tuple[Quadword, ...], twice: bool
+    ) -> Quadword:
+        return Evaluation(self.memory.domain, dict(zip(names, operands, strict=True)), twice=twice).quadword(
+            node
+        )
 
     def _evaluate_scalar(self, node: Lanes, names: tuple[str, ...], operands: tuple[Quadword, ...]) -> Bits:
         return Evaluation(self.memory.domain, dict(zip(names, operands, strict=True))).scalar(node)

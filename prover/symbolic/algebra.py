@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from spulab.isa import lanes
-from spulab.isa.lanes import APPLY, Op
-from spulab.prover.symbolic.forms import Atom, Division, Form, number
+from spulab.isa.lanes import APPLY, Op, Tally
+from spulab.prover.symbolic.forms import Atom, Derived, Division, Form, Operation, number
 from spulab.prover.symbolic.products import bounds, product_bounds
 
 _HALF = 16
@@ -66,13 +66,14 @@ class Algebra:
         self._atoms: dict[Hashable, Atom] = {}
         self._divisions: dict[Hashable, Division] = {}
 
-    def unknown(self, operation: Hashable, operands: Sequence[Form], low: int, high: int) -> Form:
+    def unknown(self, operation: Op | Tally | Derived, operands: Sequence[Form], low: int, high: int) -> Form:
         """A function of `operands` of which only the bounds are known."""
         if low == high:
             return number(low)
         key = (operation, low, high, *(form.key for form in operands))
         if key not in self._atoms:
             self._atoms[key] = Atom(low, high, operands)
+            self._atoms[key].operation = Operation(operation, tuple(operands))
         return self._atoms[key].form
 
     def product(self, left: Form, right: Form) -> Form:
@@ -174,10 +175,9 @@ class Algebra:
         base = base_of(first)
         if base.terms and all(base_of(option).terms == base.terms for option in options):
             return base + self.either(selector, [option - base for option in options], bits)
-        intervals = [bounds(option) for option in options]
-        hulls = [_hull(intervals, bits, signed) for signed in (True, False)]
-        low, high = min(hulls, key=lambda hull: hull[1] - hull[0])
-        return self.unknown(("either", bits), [selector.form, *options], low, high)
+        choices = ([_nearest(option, bits, signed) for option in options] for signed in (True, False))
+        moved = min(choices, key=lambda forms: _hull(forms)[1] - _hull(forms)[0])
+        return self.unknown(Derived.EITHER, [selector.form - selector.low, *moved], *_hull(moved))
 
     def enumerated(self, form: Form, least: int, most: int) -> tuple[Atom | None, list[int]]:
         """The values of a form that lies from `least` to `most`, and the atom that picks among them."""
@@ -190,7 +190,12 @@ class Algebra:
         step = 1 << form.stride_bits
         low = max(low, least)
         values = list(range(low + (form.offset - low) % step, min(high, most) + 1, step))
-        return next(iter(self.unknown(("index", low), [form], 0, len(values) - 1).terms), None), values
+        if not values:
+            return None, [low]
+        return next(
+            iter(self.unknown(Derived.STEPS, [form - values[0], number(step)], 0, len(values) - 1).terms),
+            None,
+        ), values
 
 
 def _as_fields(form: Form, bits: int) -> Split | None:
@@ -210,11 +215,11 @@ def are_disjoint(upper: Form, lower: Form) -> bool:
     return low >= 0 and not high >> upper.trailing_zeros
 
 
-def _hull(intervals: Sequence[tuple[int, int]], bits: int | None, signed: bool) -> tuple[int, int]:
-    """Covers the intervals, after moving each by whole turns so that its middle is in a lane's range."""
-    moved = []
-    for low, high in intervals:
-        middle = (low + high) // 2
-        turns = lanes.wrapped(middle, bits, signed) - middle if bits else 0
-        moved.append((low + turns, high + turns))
-    return min(low for low, _ in moved), max(high for _, high in moved)
+def _nearest(form: Form, bits: int | None, signed: bool) -> Form:
+    """Moved by whole turns, so that its middle is in a lane's range."""
+    middle = sum(bounds(form)) // 2
+    return form + (lanes.wrapped(middle, bits, signed) - middle) if bits else form
+
+
+def _hull(forms: Sequence[Form]) -> tuple[int, int]:
+    return min(bounds(form)[0] for form in forms), max(bounds(form)[1] for form in forms)

@@ -97,9 +97,11 @@ class Evaluation:
                 if all(map(self._reader.is_packed, words)):
                     return [(*word[2:], 0, 0) for word in words]
         forms = self._residues(node, count)
-        if isinstance(node, Binary) and node.op in (Op.SHL, Op.MUL):
-            forms = [form.modulo(8 * size) for form in forms]
         kinds = self._kinds(node, count)
+        if isinstance(node, Binary) and node.op in (Op.SHL, Op.MUL):
+            # What a shift pushes out of a number stays in its form, so that the loss can be seen.
+            pairs = zip(forms, kinds, strict=True)
+            forms = [form if kind is Kind.SHIFTED else form.modulo(8 * size) for form, kind in pairs]
         return [lay_out(form, size, kind, origin) for form, kind in zip(forms, kinds, strict=True)]
 
     def _kinds(self, node: Lanes, count: int) -> list[Kind]:

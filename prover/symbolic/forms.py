@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
+
+from spulab.isa.lanes import Op, Tally
 
 if TYPE_CHECKING:
     from spulab.prover.bounds.findings import Loss
@@ -15,7 +18,7 @@ class Atom:
     Through `sources`, atoms form the graph of what depends on what. Secrets and lost bits travel along it.
     """
 
-    __slots__ = ("division", "factors", "high", "losses", "low", "region", "secret", "sources")
+    __slots__ = ("division", "factors", "high", "losses", "low", "operation", "region", "secret", "sources")
 
     def __init__(self, low: int, high: int, sources: Iterable[Form] = (), secret: str = "") -> None:
         self.low, self.high = low, high
@@ -26,12 +29,32 @@ class Atom:
         self.factors: tuple[Form, Form] | None = None
         self.division: Division | None = None
         """If it is a quotient or a remainder, of what."""
+        self.operation: Operation | None = None
+        """If it is some other function of forms, which."""
         self.region = ""
         """If it is the address of a region of memory, that region's name."""
 
     @property
     def form(self) -> Form:
         return Form({self: 1})
+
+
+class Derived(enum.Enum):
+    """Functions that are no lane operation."""
+
+    SAME = enum.auto()
+    """Its one operand, of which a narrower range is assumed."""
+    EITHER = enum.auto()
+    """The first operand counts from 0, and picks among the others."""
+    STEPS = enum.auto()
+    """The first operand over the second, a constant that divides it."""
+
+
+class Operation(NamedTuple):
+    """A comparison has one operand, and compares it with 0."""
+
+    name: Op | Tally | Derived
+    operands: tuple[Form, ...]
 
 
 class Division(NamedTuple):
@@ -143,6 +166,17 @@ class Form:
 
 def number(value: int) -> Form:
     return Form({}, value)
+
+
+def linear_sum(parts: Iterable[tuple[Form, int]]) -> Form:
+    """Of forms, each with its factor. Unlike `+`, it rewrites no quotient."""
+    terms: dict[Atom, int] = {}
+    offset = 0
+    for form, factor in parts:
+        offset += factor * form.offset
+        for atom, times in form.terms.items():
+            terms[atom] = terms.get(atom, 0) + factor * times
+    return Form({atom: times for atom, times in terms.items() if times}, offset)
 
 
 def _trailing_zeros(numbers: Iterable[int]) -> int:

@@ -10,7 +10,6 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from spulab.isa.abi import RED_ZONE
 from spulab.isa.contract import Claim, Pointer, Range
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
 from spulab.prover.bounds.findings import Finding, Unprovable
@@ -75,13 +74,13 @@ class Reach(NamedTuple):
 
 class Memory:
     def __init__(
-        self, program: Program, pointers: Iterable[Pointer], frame_size: int, reader: Reader
+        self, program: Program, pointers: Iterable[Pointer], stack_size: int, reader: Reader
     ) -> None:
         self._program, self._reader = program, reader
         self.pointers = {pointer.name: pointer for pointer in pointers}
         self.bases = {name: pointer_to(name, aligned=p.aligned) for name, p in self.pointers.items()}
         self.bases[STACK] = pointer_to(STACK, aligned=True)
-        self._extents = {STACK: (-frame_size - RED_ZONE, _LINK_AREA), TABLES: (0, program.end)}
+        self._extents = {STACK: (-stack_size, _LINK_AREA), TABLES: (0, program.end)}
         self._extents |= {name: (0, p.size) for name, p in self.pointers.items() if p.size is not None}
         self._initial: dict[Place, Bytes] = {}
         self._loaded: dict[Hashable, Bytes] = {}

@@ -26,9 +26,10 @@ def bounds(form: Form) -> Interval:
     if form.known_bounds is None:
         low, high = _termwise(form.terms)
         products = {atom: times for atom, times in form.terms.items() if atom.factors}
-        if len(products) > 1 and (tighter := _over_a_basis(products)):
+        if len(products) > 1:
             loose = _termwise(products)
-            low, high = low + max(tighter[0] - loose[0], 0), high + min(tighter[1] - loose[1], 0)
+            least, most = _tightest(products, loose)
+            low, high = low + least - loose[0], high + most - loose[1]
         form.known_bounds = (low + form.offset, high + form.offset)
     return form.known_bounds
 
@@ -46,10 +47,21 @@ def _termwise(terms: dict[Atom, int]) -> Interval:
     return low, high
 
 
-def _over_a_basis(products: dict[Atom, int]) -> Interval | None:
+def _tightest(products: dict[Atom, int], interval: Interval) -> Interval:
+    """Guessing at limbs that are not factors helps a lone cross term, but misleads where `a + b` meets `a -
+    c`."""
+    for guesses in (True, False):
+        basis = _Basis(guesses_limbs=guesses)
+        if found := _over_a_basis(products, basis):
+            interval = max(interval[0], found[0]), min(interval[1], found[1])
+        if not basis.has_guessed:
+            break
+    return interval
+
+
+def _over_a_basis(products: dict[Atom, int], basis: _Basis) -> Interval | None:
     """None if no factor is a combination of others."""
     factors = {factor.key: factor for atom in products for factor in atom.factors or ()}
-    basis = _Basis()
     written = {factor.key: basis.write(factor) for factor in sorted(factors.values(), key=_width)}
     if basis.is_trivial:
         return None
@@ -86,7 +98,8 @@ class _Row(NamedTuple):
 class _Basis:
     """Gaussian elimination, a form at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, guesses_limbs: bool) -> None:
+        self._guesses_limbs, self.has_guessed = guesses_limbs, False
         self.intervals: list[Interval] = [(1, 1)]
         self.is_trivial = True
         """Whether it is just the forms that were written."""
@@ -111,8 +124,9 @@ class _Basis:
             return combination | {_ONE: offset} if offset else combination
         index = len(self.intervals)
         # Of `a` and `b - a`, the limb `b` is the better member, though it is not a factor here.
-        if combination and (left_over := _whole(rest, offset)) and _width(left_over) < _width(form):
-            self.is_trivial = False
+        left_over = _whole(rest, offset) if combination and self._guesses_limbs else None
+        if left_over and _width(left_over) < _width(form):
+            self.is_trivial, self.has_guessed = False, True
             self.intervals.append(bounds(left_over))
             self._rows[next(iter(rest))] = _Row(index, rest, offset, {index: 1})
             return combination | {index: 1}

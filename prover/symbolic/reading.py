@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from spulab.isa.lanes import Op, limits, wrapped
 from spulab.prover.bounds.findings import Finding, Loss
 from spulab.prover.symbolic.algebra import Algebra, are_disjoint, fitted
-from spulab.prover.symbolic.forms import Atom, Form, number
+from spulab.prover.symbolic.forms import Atom, Derived, Form, number
 from spulab.prover.symbolic.products import bounds
 from spulab.prover.symbolic.quadwords import (
     Byte,
@@ -29,6 +29,7 @@ _DEEPEST = 24
 _WRAPS = "it reads as an integer a sum that may have wrapped"
 _DROPS = "the multiply may drop bits of an operand"
 _CUT_SHORT = "it takes a number's lower bits for the whole"
+_COMPLAINTS = {Kind.NUMBER: _WRAPS, Kind.SHIFTED: "the shift may lose bits"}
 
 
 class Reader:
@@ -93,7 +94,8 @@ class Reader:
 
     def assumed(self, row: Bytes, within: tuple[int, int]) -> Bytes:
         """The lane, taken on trust to lie in a range."""
-        form = self.algebra.unknown("assumed", [self._read(row).form], *within)
+        exact = self.integer(row, signed=within[0] < 0, checked=False)
+        form = self.algebra.unknown(Derived.SAME, [exact], *within)
         return lay_out(form, len(row), Kind.NUMBER, self.address)
 
     def shallow(self, row: Bytes) -> Bytes:
@@ -214,7 +216,7 @@ class Reader:
         """The lane's value, signed or unsigned."""
         if _fits_somehow(read):
             return read.form
-        return self._cut_down(read, 8 * read.size, False, _WRAPS if read.kind is Kind.NUMBER else "")
+        return self._cut_down(read, 8 * read.size, False, _COMPLAINTS.get(read.kind, ""))
 
     def _cut_down(self, read: Number, bits: int, signed: bool, complaint: str = "") -> Form:
         """The number's lowest `bits` bits. If they may not be all of it, `complaint` is noted."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from spulab.isa.assembler.driver import Assembler, SourceOptions
@@ -17,7 +18,7 @@ from spulab.scheduler.compilation import Compilation, Settings
 from spulab.scheduler.generated.lowering import Lowered, lower
 from spulab.scheduler.generated.routine import DISPLACEMENT_REACH, Role, Routine, ScheduledRoutine
 from spulab.scheduler.ir.listing import spell_for_gnu
-from spulab.scheduler.ir.operations import symbol_and_offset
+from spulab.scheduler.ir.operations import Op, symbol_and_offset
 from spulab.scheduler.layout.code import Layout
 from spulab.scheduler.optimise.rewrites import pooled
 from spulab.scheduler.passes import Dump, run_passes
@@ -127,7 +128,9 @@ def _contract(routine: Routine, lowered: Lowered, layout: Layout, frame_size: in
         for loop in lowered.loops
         if blocks[loop.head] not in layout.kernel_of
     ]
-    code = (op for fragment in layout.fragments for op in fragment.code)
+    code = [op for fragment in layout.fragments for op in fragment.code]
+    given = Counter(_kind(op) for block in blocks if block.values for op in block.values.ops)
+    wipe = lowered.function.wipe
     return Contract(
         routine.name,
         routine.arguments,
@@ -136,9 +139,14 @@ def _contract(routine: Routine, lowered: Lowered, layout: Layout, frame_size: in
         tuple((4 * position, op.mark) for position, op in enumerate(code) if op.mark),
         routine.assumptions,
         returns=routine.result is not None,
-        wipes=lowered.function.wipe is not None,
-        pipelined=bool(layout.kernel_of),
+        wipes=wipe is not None,
+        wiped_stack=frame_size + wipe.callees_stack if wipe else 0,
+        rewritten=bool(layout.kernel_of or given - Counter(map(_kind, code))),
     )
+
+
+def _kind(op: Op) -> tuple[object, ...]:
+    return op.definition, op.immediates, op.mark
 
 
 def _bounds(lowered: Lowered, layout: Layout, cpu: Processor) -> dict[int, int]:

@@ -105,7 +105,10 @@ class _Lowering:
         self._steps(self.body, set(exit.values()))
         self._close(exit, None if self.role.wipes else make("bi", None, self.link))
         if self.role.wipes:
-            function.wipe = Wipe(self.role.callees_stack, frozenset(exit.keys() & {FIRST_ARGUMENT}))
+            arguments = frozenset(range(FIRST_ARGUMENT, FIRST_ARGUMENT + len(routine.parameters)))
+            function.wipe = Wipe(
+                self.role.callees_stack, arguments, frozenset(exit.keys() & {FIRST_ARGUMENT})
+            )
         full_size = DISPLACEMENT_REACH + routine.far_locals_size if routine.far_locals_size else None
         function.frame = Frame(self.slots_end, full_size)
         self._add_frame()
@@ -166,8 +169,7 @@ class _Lowering:
         outlasting = live_after | invariants.keys()
         kept: list[int] = []
         if not usage.has_call(loop.body):
-            # A value that can be rematerialised, and that the loop does not use is cheaper to load
-            # afterwards.
+            # A value that the loop does not use is cheaper to rematerialise afterwards, if it can be.
             passing = sorted(
                 live_after - invariants.keys() - self.rematerialisable.keys() - {self.link}, reverse=True
             )
@@ -189,8 +191,8 @@ class _Lowering:
         self._close(
             held | {r: v.initial for r, v in carried.items()}, skip, spilled=outlasting - {*held.values()}
         )
-        facts = [Fact(Register(register), variable.claim) for register, variable in carried.items()]
-        facts += [Fact(Memory(FRAME, offset), variable.claim) for variable, offset in slots.items()]
+        facts = [variable.fact_at(Register(register)) for register, variable in carried.items()]
+        facts += [variable.fact_at(Memory(FRAME, offset)) for variable, offset in slots.items()]
         head = len(self.function.blocks)
         self.entry = held | {r: v.head for r, v in carried.items()}
         self.label, self.is_loop_head = label, True

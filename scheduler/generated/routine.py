@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from spulab.isa.abi import FRAME_HEADER, PRESERVED
-from spulab.isa.contract import Claim, Contract, Fact, Pointer, Scalar
+from spulab.isa.contract import Claim, Contract, Fact, Memory, Pointer, Register, Scalar
 from spulab.scheduler.ir.operations import Op
 
 FRAME_POINTER = 0
@@ -25,6 +25,9 @@ class Carried:
     next: int
     final: int
     claim: Claim
+
+    def fact_at(self, place: Register | Memory) -> Fact:
+        return Fact(place, self.claim, (self.head, self.final))
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,7 @@ class Wipe(NamedTuple):
 
     callees_stack: int
     """The most bytes that the functions which it calls use below its frame."""
+    argument_registers: frozenset[int]
     result_registers: frozenset[int]
 
 

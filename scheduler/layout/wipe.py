@@ -27,7 +27,8 @@ def wipe(compilation: Compilation) -> None:
     block.branch_label = function.new_label()
     block.live_in = last.live_out
     depth = function.frame.size + function.wipe.callees_stack
-    registers = sorted(_dirty(function, cpu.registers) - function.wipe.result_registers - {_ZERO})
+    dirty = _dirty(function, cpu.registers) | function.wipe.argument_registers
+    registers = sorted(dirty - function.wipe.result_registers - ({_ZERO} if depth else set()))
     block.code = [*_clearing(depth, registers, cpu.starvation_run - 2), make("bi", None, LINK)]
     if compilation.settings.reorder:
         code = [*block.code[:-1], NOP, block.code[-1]]
@@ -37,7 +38,7 @@ def wipe(compilation: Compilation) -> None:
 
 
 def _dirty(function: Function, registers: int) -> set[int]:
-    """The volatile registers that the function may write, or be given a secret in.
+    """The volatile registers that the function may write.
 
     A loop may yet be pipelined, into any of them.
     """
@@ -45,7 +46,7 @@ def _dirty(function: Function, registers: int) -> set[int]:
         return set(VOLATILE[: registers - VOLATILE[0]])
     codes = (block.schedule.ops if block.schedule else block.code for block in function.blocks)
     written = {op.result for code in codes for op in code if op.result is not None}
-    return (written | function.blocks[0].live_in) & set(VOLATILE)
+    return written & set(VOLATILE)
 
 
 def _clearing(depth: int, registers: list[int], longest_run: int) -> Iterator[Op]:

@@ -136,7 +136,7 @@ class Monitor:
                     self._check(pc, quad, claim.lanes, f"{pointer.name}[{index}] on {when}")
 
     def _check_cut(self, pc: int, cut: Cut) -> None:
-        for place, claim in cut.facts:
+        for place, claim, _ in cut.facts:
             name = claim.name or (f"${place.number}" if isinstance(place, Register) else place.base)
             self._check(pc, self._fetch(place), claim.lanes, f"{name} at the loop's head")
 

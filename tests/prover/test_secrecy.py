@@ -51,7 +51,7 @@ def leaks(text):
 @pytest.mark.parametrize("name", ASSEMBLY)
 def test_assembly(name):
     """The first argument is secret, the second points to secrets, and the third is public."""
-    text = "f: " + ASSEMBLY[name]
+    text = "f: lr $70,$3; " + ASSEMBLY[name]
     proof = spulab.prove(spulab.assemble(text), call="f", secret=[1], secret_buffers=[2])
     assert [failure.location.line for failure in proof.failures] == leaks(text)
     assert all("secret" in failure.cause for failure in proof.failures)

@@ -122,7 +122,7 @@ def test_known_and_public_bits_hold_in_every_run(batch):
 
 def check_bits(seed):
     rng = random.Random(seed)
-    code, domain = random_code(rng), bits.Domain(lambda number: False)
+    code, domain = random_code(rng), bits.Domain(lambda number, is_immediate: False)
     unknown = [rng.choice([0, random_quad(rng), random_quad(rng) & random_quad(rng)]) for _ in range(INPUTS)]
     secret = [mask & rng.choice([0, random_quad(rng)]) for mask in unknown]
     values = [random_constant(rng) & ~mask for mask in unknown]

@@ -12,7 +12,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from spulab.isa.contract import Pointer
 from spulab.isa.processor import Processor
+from spulab.kernels.packaging.harness import seed_of
 from spulab.kernels.packaging.measure import PS3_SPUS, Measurement
 from spulab.simulator.timing.step import TIMING_MODEL_VERSION
 
@@ -39,6 +41,7 @@ def as_json(measurements: Sequence[Measurement], cpu: Processor) -> dict[str, An
             "published": m.export.published and dataclasses.asdict(m.export.published),
             "others": [dataclasses.asdict(other) for other in m.export.others],
         }
+        | ({"wrong_call": _wrong_call(m)} if m.wrong_call else {})
         for m in measurements
     ]
     return {
@@ -47,6 +50,25 @@ def as_json(measurements: Sequence[Measurement], cpu: Processor) -> dict[str, An
         "timing_model": TIMING_MODEL_VERSION,
         "results": results,
     }
+
+
+def _wrong_call(m: Measurement) -> dict[str, Any]:
+    call, contract = m.wrong_call, m.built.contracts[m.export.name]
+    assert call is not None
+    inputs: dict[str, int | str] = {}
+    outputs: dict[str, int | str] = {}
+    for argument, before, after in zip(contract.arguments, call.before, call.after, strict=True):
+        if not isinstance(argument, Pointer) or argument.reads:
+            inputs[argument.name] = before.hex() if isinstance(before, bytes) else before
+        if (
+            isinstance(after, bytes)
+            and isinstance(argument, Pointer)
+            and (argument.writes or after != before)
+        ):
+            outputs[argument.name] = after.hex()
+    if contract.returns:
+        outputs["(returned)"] = call.returned
+    return {"seed": seed_of(m.export), "inputs": inputs, "outputs": outputs}
 
 
 def show(measurements: Sequence[Measurement], cpu: Processor) -> None:
@@ -88,6 +110,14 @@ def _each(cycles: int, streams: int) -> str:
 
 
 def _notes(rows: Sequence[Measurement]) -> Iterator[str]:
+    for m in rows:
+        if m.wrong_call:
+            call = _wrong_call(m)
+            yield f"{m.export.name} is wrong with random.Random({call['seed']!r}). Its check's last call had:"
+            for name, given in call["inputs"].items():
+                yield f"  in  {name} = {given}"
+            for name, left in call["outputs"].items():
+                yield f"  out {name} = {left}"
     if any(m.export.streams > 1 for m in rows):
         yield "After '/ N', a call does N operations at once, and the figures are for one."
     sources: dict[str, list[str]] = {}

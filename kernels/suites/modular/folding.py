@@ -22,7 +22,7 @@ from spulab.kernels.limbs.radix import (
     upper_half,
 )
 from spulab.kernels.suites.modular.layouts import Layout
-from spulab.kernels.suites.modular.streams import input_number, output_number
+from spulab.kernels.suites.modular.streams import given, input_number, output_number, returned
 
 _ROOM_TO_SUBTRACT = 1 << 26
 """What each digit starts from if folding subtracts. The ranges show whether it is enough."""
@@ -50,6 +50,14 @@ class Folding:
         product = Convolution((a_limbs, b_limbs), blocks=self._blocks)
         columns = [product.column(index) for index in range(2 * self._radix.count - 1)]
         r.store(self._below_size(f, self._top_folded(self._folded(columns))))
+        f.computes(
+            returned(r, self._size),
+            lambda a, b: a * b,
+            modulo=self._prime,
+            name="r = a b (mod p)",
+            a=given(a, self._size),
+            b=given(b, self._size),
+        )
         return f
 
     def canonical(self) -> Function:
@@ -59,6 +67,14 @@ class Folding:
         for _ in range(((1 << self._size) - 1) // self._prime):
             words = multiword.subtract_if_possible(f, words, constant_words(self._prime, self._words))
         r.store(self._cut_to_size(words))
+        f.computes(
+            returned(r, self._size),
+            lambda a: a,
+            modulo=self._prime,
+            reduced=True,
+            name="r = a mod p",
+            a=given(a, self._size),
+        )
         return f
 
     def _folded(self, columns: list[Limb]) -> list[Number]:

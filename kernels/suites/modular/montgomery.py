@@ -11,18 +11,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spulab.isa.contract import Claim
-from spulab.kernels.builder import Buffer, Function, Value
+from spulab.isa import formulas
+from spulab.isa.contract import Claim, Range
+from spulab.isa.formulas import Premise
+from spulab.kernels.builder import Buffer, Function, Value, number_in_words
+from spulab.kernels.builder.numbers import source_of
 from spulab.kernels.limbs import multiword
 from spulab.kernels.limbs.convolution import Convolution, Number, Row
 from spulab.kernels.limbs.limb import Limb, LimbOverflow, word_of
 from spulab.kernels.limbs.multiword import ONES, word_count
 from spulab.kernels.limbs.radix import DIGIT, Radix, low_bits, plus_carry, to_digits, to_words
 from spulab.kernels.suites.modular.layouts import Layout
-from spulab.kernels.suites.modular.streams import QUADWORD, input_number, output_number, pack
+from spulab.kernels.suites.modular.streams import QUADWORD, given, input_number, output_number, pack, returned
 
 CONTEXT_LIMIT = 4096
 _SPARE_BITS = 2
+_BOUND = "Montgomery's bound: (ab + qm) / R is a whole number above -m and below 2^N"
+_CONTEXT = (
+    "ctx holds an odd m, its limbs, those of (k m + 1) / 2^w, and R^2 mod m, as montmul_setup_x4 leaves them"
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,9 @@ class Context:
         """-1/m modulo 2^16."""
         return self.r_squared + QUADWORD * word_count(self.radix.size)
 
+    def number(self, limbs: Buffer) -> formulas.Number:
+        return number_in_words(limbs.on_entry(self.radix.count), self.radix.bits, signed=True)
+
     def row(self, limbs: Buffer) -> Row:
         return Row(self.radix.count, lambda index: Limb(limbs[index], *self.radix.range(index)))
 
@@ -87,14 +97,39 @@ class Montgomery:
         context = self._context(f)
         a_limbs, b_limbs = (self._radix.limbs(number.load(self._words)) for number in (a, b))
 
-        *result, negative = self._divided_by_r(f, a_limbs, b_limbs, context)
-        f.rests_on("Montgomery's bound: (ab + qm) / R is a whole number above -m and below 2^N")
+        dropped, (*result, negative) = self._divided_by_r(f, a_limbs, b_limbs, context)
+        f.assume(negative, Range(-1, 0), _BOUND)
         correction = [word & negative for word in context.modulus.load(self._words)]
         r.store(multiword.add(f, result, correction)[0])
+
+        w, size = self._radix.bits, self._size
+        f.computes(
+            returned(r, size),
+            lambda a, b: a * b / 2**self.r_bits,
+            modulo=given(context.modulus, size),
+            name="r = a b / R (mod m)",
+            given=[
+                Premise(_CONTEXT, zero=lambda m_limbs: m_limbs),
+                Premise(_CONTEXT, zero=lambda friendly: friendly * 2**w - 1),
+                Premise(_BOUND, zero=lambda dropped: dropped),
+                Premise(_BOUND, not_negative=lambda words, sign, m: words + sign * 2**size + m - 1),
+            ],
+            a=given(a, size),
+            b=given(b, size),
+            m=given(context.modulus, size),
+            m_limbs=context.number(context.modulus_limbs),
+            friendly=context.number(context.friendly_limbs),
+            dropped=_lower_halves(dropped),
+            words=number_in_words(result),
+            sign=number_in_words([negative], signed=True),
+        )
         return f
 
-    def _divided_by_r(self, f: Function, a: Row, b: Row, context: Context) -> list[Value]:
-        """(a b + q m) / R in two's complement, so that the extra word on top is a mask of its sign."""
+    def _divided_by_r(self, f: Function, a: Row, b: Row, context: Context) -> tuple[Value, list[Value]]:
+        """(a b + q m) / R in two's complement, so that the extra word on top is a mask of its sign.
+
+        Before it comes the digit whose lower half the division drops.
+        """
         n, w, centred = self._radix.count, self._radix.bits, self._radix.centred
         quotient: list[Number] = [0]
         friendly, m = context.row(context.friendly_limbs), context.row(context.modulus_limbs)
@@ -126,7 +161,7 @@ class Montgomery:
         k = Limb(inverse & (1 << w) - 1, 0, (1 << w) - 1)
         limbs = self._radix.limbs(m)
         multiple = [k.times(limb, plus=int(index == 0)) for index, limb in enumerate(limbs)]
-        friendly = self._radix.limbs(self._shifted_to_words(f, multiple, w))
+        friendly = self._radix.limbs(self._shifted_to_words(f, multiple, w)[1])
 
         context.friendly_limbs.store([word_of(limb) for limb in friendly])
         context.modulus_limbs.store([word_of(limb) for limb in limbs])
@@ -140,6 +175,15 @@ class Montgomery:
         f = Function("to_mont_x4")
         r, a, context = output_number(f, "r", self._size), input_number(f, "a", self._size), self._context(f)
         f.call("montmul_x4", r, a, context.r_squared, context.memory)
+        f.computes(
+            returned(r, self._size),
+            lambda a: a * 2**self.r_bits,
+            modulo=given(context.modulus, self._size),
+            name="r = a R (mod m)",
+            given=[Premise(_CONTEXT, zero=lambda r_squared: r_squared - 4**self.r_bits)],
+            a=given(a, self._size),
+            r_squared=given(context.r_squared, self._size),
+        )
         return f
 
     def from_montgomery(self) -> Function:
@@ -147,15 +191,32 @@ class Montgomery:
         f = Function("from_mont_x4")
         r, a, context = output_number(f, "r", self._size), input_number(f, "a", self._size), self._context(f)
         f.call("montmul_x4", r, a, f.table(pack([1] * 4, self._size)), context.memory)
+        f.rests_on("with b = 1, Montgomery's bound puts the result below m")
+        f.computes(
+            returned(r, self._size),
+            lambda a: a / 2**self.r_bits,
+            modulo=given(context.modulus, self._size),
+            name="r = a / R (mod m)",
+            a=given(a, self._size),
+        )
         return f
 
     def _context(self, f: Function) -> Context:
         return Context(f.pointer("ctx", self.context_size, before=Context.claims(self._radix)), self._radix)
 
-    def _shifted_to_words(self, f: Function, columns: Sequence[Limb], shift: int) -> list[Value]:
-        """The columns' sum over 2^shift, with a word for its sign."""
+    def _shifted_to_words(
+        self, f: Function, columns: Sequence[Limb], shift: int
+    ) -> tuple[Value, list[Value]]:
+        """The columns' sum over 2^shift, with a word for its sign; and before that, the digit below it."""
         below, *digits = to_digits(columns, DIGIT - shift, self._radix.bits, [0] * (2 * self._words + 2))
-        return to_words(f, digits, below)[0]
+        assert isinstance(below, Limb)
+        return below.value, to_words(f, digits, below)[0]
+
+
+def _lower_halves(value: Value) -> formulas.Number:
+    return formulas.Number(
+        tuple((formulas.Digit(source_of(value), 4 * lane + 2, 2, False, 0),) for lane in range(4))
+    )
 
 
 def _negated_inverse(f: Function, m: Value) -> Value:

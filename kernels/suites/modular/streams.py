@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from random import Random
 
 from spulab.isa.contract import Claim
-from spulab.kernels.builder import Buffer, Function
+from spulab.isa.formulas import Number
+from spulab.kernels.builder import Buffer, Function, number_in_words
 from spulab.kernels.limbs.multiword import ONES, WORD, word_count
 
 STREAMS = 4
@@ -24,6 +25,14 @@ def input_number(f: Function, name: str, size: int) -> Buffer:
 
 def output_number(f: Function, name: str, size: int) -> Buffer:
     return f.pointer(name, byte_size(size), reads=False, writes=True, after=_claims(size))
+
+
+def given(buffer: Buffer, size: int) -> Number:
+    return number_in_words(buffer.on_entry(word_count(size)))
+
+
+def returned(buffer: Buffer, size: int) -> Number:
+    return number_in_words(buffer.on_return(word_count(size)))
 
 
 def _claims(size: int) -> list[Claim]:

@@ -11,7 +11,7 @@ import functools
 from collections.abc import Sequence
 
 from spulab.isa.contract import Claim
-from spulab.kernels.builder import Buffer, Value
+from spulab.kernels.builder import Buffer, Value, number_in_words
 from spulab.kernels.limbs.canonical import bit_field
 from spulab.kernels.limbs.field import Element
 from spulab.kernels.suites.x25519 import edwards
@@ -26,15 +26,25 @@ def multiple(field: Field25519, point: Affine, scalar: Sequence[Value], bits: ra
     f, span = field.function, TEETH * SPACING
     starts = bits[::span]
     chunks = f.local(len(starts))
-    for i, first in enumerate(starts):
-        chunks[i] = bit_field(scalar, 32, first, span) & (1 << min(span, bits.stop - first)) - 1
+    values = [
+        bit_field(scalar, 32, first, span) & (1 << min(span, bits.stop - first)) - 1 for first in starts
+    ]
+    chunks.store(values)
+    f.computes(
+        number_in_words(values, span),
+        lambda k: k % 2**bits.stop >> bits.start,
+        name="the scalar is cut into combs",
+        k=number_in_words(scalar),
+    )
     content, offset = _tables(point, bits.start, len(starts), TEETH, SPACING)
     tables = f.table(content)
     addresses = chunks.address, tables.address
 
     with f.loop(SPACING) as passes:
         doubled = field.carry(passes, field.constant(offset.lanes), bound=sum_of(2), name="E, F, G, H")
-        first_tooth = passes.carry(1 << SPACING - 1, Claim(secret=False))
+        first_tooth = passes.carry(
+            1 << SPACING - 1, Claim.words(0, 1 << SPACING - 1, secret=False, uniform=True)
+        )
         passes.update(first_tooth, first_tooth >> 1)
         teeth = [first_tooth << SPACING * i for i in range(TEETH)]
         start = edwards.double(field, doubled)
@@ -44,7 +54,9 @@ def multiple(field: Field25519, point: Affine, scalar: Sequence[Value], bits: ra
             combs.update(chunk, chunk + 16)
             combs.update(table, table + len(content) // len(starts))
             addend, negate = _scan(field, tables.at(table), chunks.at(chunk)[0], teeth)
-            field.update(combs, total, edwards.add(field, total, addend, negate))
+            following = edwards.add(field, total, addend, negate)
+            field.update(combs, total, following)
+            edwards.state_sum(field, following, total, addend, negate)
         field.update(passes, doubled, field.final(combs, total))
     return field.final(passes, doubled)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from spulab.kernels.builder import Value
+from spulab.kernels.builder import Value, number_in_words
 from spulab.kernels.curves.curve25519.rfc7748 import P
 from spulab.kernels.limbs.field import Element
 from spulab.kernels.suites.x25519.field import Field25519
@@ -70,6 +70,24 @@ def add(field: Field25519, point: Element, addend: Element, negate: Value) -> El
     a, b, c, d = numbers(four(field, y_minus_x, y_plus_x, t, z) * signed)
     h, e, g, f = butterflies(b, a, d, c)
     return either_four(field, negate, (e, f, g, h), (e, g, f, h))
+
+
+def _sum(
+    e: int, f: int, g: int, h: int, minus: int, plus: int, t2d: int, two: int, negate: int
+) -> tuple[int, ...]:
+    """Hisil, Wong, Carter and Dawson's addition, from one (E, F, G, H) to the next."""
+    x, y, z, t = e * f, g * h, f * g, e * h
+    if negate:
+        minus, plus, t2d = plus, minus, -t2d
+    a, b, c, d = (y - x) * minus, (y + x) * plus, t * t2d, z * two
+    return b - a, d - c, d + c, b + a
+
+
+def state_sum(field: Field25519, total: Element, point: Element, addend: Element, negate: Value) -> None:
+    inputs = {name: point.number.lane(lane) for lane, name in enumerate("efgh")}
+    inputs |= {name: addend.number.lane(lane) for lane, name in enumerate(("minus", "plus", "t2d", "two"))}
+    inputs["negate"] = number_in_words([negate], signed=True).lane(0)
+    field.computes([total.number.lane(lane) for lane in range(4)], _sum, name="the comb's step", **inputs)
 
 
 def double(field: Field25519, point: Element) -> Element:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spulab.isa.contract import Range
-from spulab.kernels.builder import Function, Value
+from spulab.kernels.builder import Function, Value, number_in_words
 from spulab.kernels.curves.curve25519.rfc7748 import P
 from spulab.kernels.limbs.field import Element, Field
 from spulab.kernels.limbs.layout import Layout
@@ -44,6 +44,9 @@ def fe_multiply() -> Function:
     r = f.pointer("r", ELEMENT_BYTES, reads=False, writes=True, after=field.claims())
     a, b = (f.pointer(name, ELEMENT_BYTES, before=field.claims(bound=sum_of(2))) for name in "ab")
     field.store(r, field.load(a, bound=sum_of(2)) * field.load(b, bound=sum_of(2)))
+    field.computes(
+        field.on_return(r), lambda a, b: a * b, name="r = a b", a=field.on_entry(a), b=field.on_entry(b)
+    )
     return f
 
 
@@ -53,4 +56,12 @@ def fe_to_words() -> Function:
     r = f.pointer("r", 16 * WORDS, reads=False, writes=True)
     a = f.pointer("a", ELEMENT_BYTES, before=field.claims(bound=sum_of(4)))
     r.store(field.load(a, bound=sum_of(4)).to_words())
+    f.computes(
+        number_in_words(r.on_return(WORDS)),
+        lambda a: a,
+        modulo=P,
+        reduced=True,
+        name="r = a mod p",
+        a=field.on_entry(a),
+    )
     return f

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spulab.kernels.builder import Value
-from spulab.kernels.curves.curve25519.rfc7748 import A
+from spulab.isa import formulas
+from spulab.kernels.builder import Value, number_in_words
+from spulab.kernels.curves.curve25519.rfc7748 import A, swapped_step
 from spulab.kernels.limbs.field import Element, weighted_sum
+from spulab.kernels.limbs.pairs import LANES
 from spulab.kernels.suites.x25519.field import Field25519
 from spulab.kernels.suites.x25519.numbers import Number, butterflies, either_four, four, numbers
 from spulab.kernels.suites.x25519.rows import Matrix, times_plus
 from spulab.kernels.suites.x25519.scalar import LADDER_STEPS, Swaps
 
 A24 = (A - 2) // 4
+_NAMES = ("x2", "z2", "x3", "z3")
+_STEP = "the ladder's step, with its swap"
+
+
+def _mask(swap: Value) -> formulas.Number:
+    return number_in_words([swap], signed=True)
 
 
 def step(field: Field25519, x1: Matrix, swap: Value, points: Element) -> Element:
@@ -33,12 +41,19 @@ def step(field: Field25519, x1: Matrix, swap: Value, points: Element) -> Element
 def ladder(field: Field25519, scalar: Sequence[Value], u: Element) -> tuple[Number, Number]:
     """x and z of the scalar's multiple of u. The scalar and u are the same in all lanes."""
     x1 = numbers(u.reduced())[0]
-    matrix, swaps = Matrix(x1), Swaps(scalar)
+    matrix, swaps = Matrix(x1), Swaps(scalar, uniform=True)
     one, zero, _, _ = numbers(field.constant((1, 0, 0, 0)))
     start = four(field, x1, one, one, zero)
     with field.function.loop(LADDER_STEPS) as loop:
         points = field.carry(loop, start, name="x2, z2, x3, z3")
-        field.update(loop, points, step(field, matrix, swaps.mask(loop), points))
+        swap = swaps.mask(loop)
+        following = step(field, matrix, swap, points)
+        field.update(loop, points, following)
+        before = {name: points.number.lane(lane) for lane, name in enumerate(_NAMES)}
+        after = [following.number.lane(lane) for lane in LANES]
+        field.computes(
+            after, swapped_step, name=_STEP, x1=u.number.lane(0), swap=_mask(swap).lane(0), **before
+        )
     x2, z2, _, _ = numbers(field.final(loop, points))
     return x2, z2
 
@@ -58,6 +73,10 @@ def ladder_x4(field: Field25519, scalars: Sequence[Value], u: Element) -> tuple[
     start = {"x2": x1, "z2": field.constant(1), "x3": field.constant(1), "z3": field.constant(0)}
     with field.function.loop(LADDER_STEPS) as loop:
         points = [field.carry(loop, element, name=name) for name, element in start.items()]
-        for variable, element in zip(points, step_x4(field, x1, swaps.mask(loop), points), strict=True):
+        swap = swaps.mask(loop)
+        following = step_x4(field, x1, swap, points)
+        for variable, element in zip(points, following, strict=True):
             field.update(loop, variable, element)
+        before = dict(zip(_NAMES, points, strict=True))
+        field.computes(following, swapped_step, name=_STEP, x1=u, swap=_mask(swap), **before)
     return field.final(loop, points[0]), field.final(loop, points[1])

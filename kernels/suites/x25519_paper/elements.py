@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from spulab.isa.contract import Claim, Range
+from spulab.isa.formulas import Digit, Number, Stored
 from spulab.kernels.builder import Value
 
 LIMBS = 20
@@ -135,3 +136,9 @@ def packed_claims(name: str, bounds: Sequence[int]) -> list[Claim]:
         Claim(tuple(Range(0, bound) for bound in bounds[i : i + 4]), name=f"{name}[{i}..{i + 3}]")
         for i in range(0, len(bounds), 4)
     ]
+
+
+def packed_number(quadwords: Sequence[Stored]) -> Number:
+    """For a formula."""
+    limbs = range(4 * len(quadwords))
+    return Number((tuple(Digit(quadwords[i // 4], i % 4 * 4, 4, False, position(i)) for i in limbs),))

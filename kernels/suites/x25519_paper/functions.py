@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
+from spulab.isa.formulas import Number
 from spulab.kernels.builder import Buffer, Function
+from spulab.kernels.curves.curve25519 import rfc7748
 from spulab.kernels.curves.curve25519.inversion import invert
-from spulab.kernels.curves.curve25519.rfc7748 import BASE_POINT
+from spulab.kernels.curves.curve25519.rfc7748 import BASE_POINT, P
 from spulab.kernels.suites.x25519_paper import encoding, ladder
 from spulab.kernels.suites.x25519_paper.elements import (
     LIMBS,
@@ -17,20 +20,22 @@ from spulab.kernels.suites.x25519_paper.elements import (
     from_packed,
     packed,
     packed_claims,
+    packed_number,
 )
 from spulab.kernels.suites.x25519_paper.products import multiplicand, multiply, square
 from spulab.kernels.suites.x25519_paper.reduction import reduce
 
 ELEMENT_BYTES = 4 * LIMBS
 _QUADWORDS = LIMBS // 4
-_SQUARINGS_A_PASS = 7
-"""A loop's branch straight after a call must wait for its hint, so a pass makes several calls."""
+_SQUARINGS_AN_ITERATION = 7
+"""A loop's branch straight after a call must wait for its hint, so an iteration makes several calls."""
 
 
 def fe_mul() -> Function:
     f = Function("fe_mul")
     r, a, b = _result(f), _operand(f, "a"), _operand(f, "b")
     _store(r, reduce(multiply(_load(a), multiplicand(_load(b)))))
+    f.computes(_returned(r), lambda a, b: a * b, modulo=P, name="r = a b", a=_given(a), b=_given(b))
     return f
 
 
@@ -38,6 +43,7 @@ def fe_square() -> Function:
     f = Function("fe_square")
     r, a = _result(f), _operand(f, "a")
     _store(r, reduce(square(_load(a))))
+    f.computes(_returned(r), lambda a: a * a, modulo=P, name="r = a^2", a=_given(a))
     return f
 
 
@@ -45,6 +51,13 @@ def fe_reduce() -> Function:
     f = Function("fe_reduce")
     r, wide = _result(f), _operand(f, "wide", PRODUCT_BOUNDS)
     _store(r, reduce(wide.load(2 * _QUADWORDS)))
+    f.computes(
+        _returned(r),
+        lambda wide: wide,
+        modulo=P,
+        name="r = wide",
+        wide=packed_number(wide.on_entry(2 * _QUADWORDS)),
+    )
     return f
 
 
@@ -65,15 +78,16 @@ def fe_invert() -> Function:
     def squares(x: Buffer, times: int) -> Buffer:
         result = f.local(_QUADWORDS)
         f.call("fe_square", result, x)
-        passes, rest = divmod(times - 1, _SQUARINGS_A_PASS)
+        passes, rest = divmod(times - 1, _SQUARINGS_AN_ITERATION)
         if passes:
             with f.loop(passes) as loop:
                 loop.holds(result, packed_claims("power", RESULT_BOUNDS))
-                square_in_place(result, _SQUARINGS_A_PASS)
+                square_in_place(result, _SQUARINGS_AN_ITERATION)
         square_in_place(result, rest)
         return result
 
     _store(r, _load(invert(a, product, squares)))
+    f.computes(_returned(r), lambda a: a ** (P - 2), modulo=P, name="r = a^(p - 2)", a=_given(a))
     return f
 
 
@@ -91,6 +105,10 @@ def ladder_step() -> Function:
         places[1:], ladder.ladder_step(multiplicand(x1), (x2, z2, x3, z3)), strict=True
     ):
         _store(place, element)
+    inputs: dict[str, Any] = {name.lower(): _given(place) for name, place in zip(names, places, strict=True)}
+    f.computes(
+        list(map(_returned, places[1:])), rfc7748.ladder_step, modulo=P, name="Montgomery's step", **inputs
+    )
     return f
 
 
@@ -133,6 +151,14 @@ def _result(f: Function) -> Buffer:
 
 def _operand(f: Function, name: str, bounds: Sequence[int] = OPERAND_BOUNDS) -> Buffer:
     return f.pointer(name, 4 * len(bounds), before=packed_claims(name, bounds))
+
+
+def _given(buffer: Buffer) -> Number:
+    return packed_number(buffer.on_entry(_QUADWORDS))
+
+
+def _returned(buffer: Buffer) -> Number:
+    return packed_number(buffer.on_return(_QUADWORDS))
 
 
 def _load(buffer: Buffer) -> Element:

@@ -1,0 +1,86 @@
+"""Facts about whole numbers, such as that a last carry is zero, as linear integer problems for z3."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import z3
+
+from spulab.isa.lanes import Op
+from spulab.prover.symbolic.forms import Atom, Derived, Form
+from spulab.prover.symbolic.products import bounds
+from spulab.prover.values.cones import growing_cones
+from spulab.prover.values.quotients import Quotients
+
+_WORK = 30_000_000
+"""In z3's own units, which do not depend on the machine."""
+
+
+def is_impossible(case: Mapping[Atom, int], not_negative: Sequence[Form], quotients: Quotients) -> bool:
+    """Whether no input gives these atoms these values, while none of these forms is negative."""
+    for cone in growing_cones([*not_negative, *(atom.form for atom in reversed(list(case)))]):
+        problem = _Problem(quotients)
+        solver = z3.SimpleSolver(ctx=problem.context)
+        solver.set(rlimit=_WORK)
+        solver.add(*(problem.variable(atom) == value for atom, value in case.items()))
+        solver.add(*(problem.sum(form) >= 0 for form in not_negative))
+        solver.add(*(fact for atom in cone for fact in problem.facts(atom)))
+        solver.add(*problem.ranges())
+        outcome = solver.check()
+        if outcome != z3.sat:
+            return bool(outcome == z3.unsat)
+    return False
+
+
+class _Problem:
+    def __init__(self, quotients: Quotients) -> None:
+        self.context = z3.Context()
+        self._quotients = quotients
+        self._variables: dict[Atom, Any] = {}
+        self._divided: set[Atom] = set()
+
+    def variable(self, atom: Atom) -> Any:
+        if atom not in self._variables:
+            self._variables[atom] = z3.Int(len(self._variables), self.context)
+        return self._variables[atom]
+
+    def sum(self, form: Form) -> Any:
+        """The products are taken together, as one number within their bounds."""
+        terms = {atom: times for atom, times in form.terms.items() if not atom.factors}
+        if len(terms) < len(form.terms):
+            terms[Atom(*bounds(Form({a: t for a, t in form.terms.items() if a.factors})))] = 1
+        parts = (
+            self.variable(atom) if times == 1 else self.variable(atom) * times
+            for atom, times in terms.items()
+        )
+        return z3.Sum(z3.IntVal(form.offset, self.context), *parts)
+
+    def ranges(self) -> Iterator[Any]:
+        for atom, variable in self._variables.items():
+            yield from (variable >= atom.low, variable <= atom.high)
+
+    def facts(self, atom: Atom) -> Iterator[Any]:
+        own = self.variable(atom)
+        if (division := atom.division) and division.quotient not in self._divided:
+            self._divided.add(division.quotient)
+            dividend, (low, high) = self.sum(division.dividend), bounds(division.dividend)
+            quotient, remainder = self.variable(division.quotient), self.variable(division.remainder)
+            yield from (
+                dividend == quotient * (1 << division.bits) + remainder,
+                dividend >= low,
+                dividend <= high,
+            )
+            named = self._quotients.definition(division.quotient)
+            if named is not None and not any(part.factors for part in named.terms):
+                yield quotient == self.sum(named)
+        elif atom.operation:
+            name, operands = atom.operation
+            if name is Derived.SAME:
+                yield own == self.sum(operands[0])
+            elif name is Derived.EITHER:
+                index = self.sum(operands[0])
+                yield from (z3.Implies(index == at, own == self.sum(x)) for at, x in enumerate(operands[1:]))
+            elif name in (Op.EQ, Op.GT):
+                difference = self.sum(operands[0])
+                yield (own == -1) == (difference == 0 if name is Op.EQ else difference > 0)

@@ -1,0 +1,77 @@
+"""Proves each statement of a function, in every lane and for every iteration."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from spulab.isa.formulas import Number, Statement
+from spulab.prover.bounds.sightings import Rows, value_of
+from spulab.prover.bounds.walk import Walked
+from spulab.prover.symbolic.forms import Form, number
+from spulab.prover.values.bit_vectors import prove_exactly
+from spulab.prover.values.calls import Composition
+from spulab.prover.values.cones import NotShown
+from spulab.prover.values.congruence import Instance, prove_congruent, prove_reduced
+from spulab.prover.values.quotients import Quotients
+
+
+def prove_statements(
+    function: str, walked: Walked, statements: Mapping[str, Sequence[Statement]]
+) -> Iterator[tuple[Statement, str | None]]:
+    """Gives each statement with None, or with why it is not proved."""
+    prover = _Prover(walked, statements)
+    for statement in statements.get(function, ()):
+        sightings = [sighting.rows for sighting in walked.sightings if sighting.loop == statement.loop]
+        sources = [source for source in statement.sources if not isinstance(source, bytes)]
+        if not sightings or any(source not in rows for rows in sightings for source in sources):
+            if not statement.supporting:
+                yield (
+                    statement,
+                    "it speaks of a value that the code never uses, or of memory that cannot be followed",
+                )
+            continue
+        try:
+            for rows in sightings:
+                for lane in range(statement.lane_count):
+                    prover.prove(statement, rows, lane)
+        except NotShown as reason:
+            yield statement, str(reason)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            yield statement, f"its formula raises {type(error).__name__}: {error}"
+        else:
+            yield statement, None
+
+
+class _Prover:
+    def __init__(self, walked: Walked, statements: Mapping[str, Sequence[Statement]]) -> None:
+        self._walked, self._statements = walked, statements
+        self._quotients = Quotients()
+        self._done: set[object] = set()
+
+    def prove(self, statement: Statement, rows: Rows, lane: int) -> None:
+        def form_of(found: Number) -> Form:
+            return value_of(found.digits(lane), rows, self._walked.reader)
+
+        results = list(map(form_of, statement.results))
+        inputs = {name: form_of(found) for name, found in statement.inputs.items()}
+        modulus = (
+            form_of(statement.modulus)
+            if isinstance(statement.modulus, Number)
+            else number(statement.modulus or 0)
+        )
+        # Lanes often hold the very same numbers.
+        key = id(statement), *(form.key for form in (*results, *inputs.values(), modulus))
+        if key in self._done:
+            return
+        self._done.add(key)
+        if statement.modulus is None:
+            prove_exactly(results, statement.formula, inputs)
+            return
+        instance = Instance(statement, results, inputs, modulus)
+        composition = Composition(instance, self._walked.calls, self._statements, self._walked.reader)
+        if composition.makes_the_results():
+            composition.prove()
+        else:
+            prove_congruent(instance, self._quotients)
+        if statement.reduced:
+            prove_reduced(instance, self._quotients)
