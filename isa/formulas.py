@@ -19,7 +19,7 @@ class Probe(NamedTuple):
 class Argument(NamedTuple):
     """The register of an argument, on entry."""
 
-    index: int
+    position: int
 
 
 class Stored(NamedTuple):

@@ -19,7 +19,10 @@ from spulab.prover.residue import find_residue
 from spulab.support.progress import track
 
 _LOST_BITS = ("may have wrapped", "may drop bits", "may lose bits", "lower bits for the whole")
-_ADVICE = "if that is meant, say so once, with Function(name, wraps=True) or `with f.wrapping():`, or mark one value with f.truncating"
+_ADVICE = (
+    "if that is meant, say so once, with Function(name, wraps=True) or `with f.wrapping():`, "
+    "or mark one value with f.truncating"
+)
 _MOST_LINES = 6
 
 
@@ -113,7 +116,7 @@ class _Report:
         if unstated:
             yield f"no formula covers the values of {', '.join(unstated)}"
         if partly:
-            yield f"in {', '.join(partly)}, no formula covers the code between the stated ones, or how a loop's iterations add up"
+            yield f"in {', '.join(partly)}, no formula covers the code that joins the stated ones"
 
 
 def _grouped(program: Program, function: str, findings: Sequence[Finding]) -> Iterator[Failure]:
@@ -158,8 +161,8 @@ def _assumptions(contract: Contract, walked: Walked) -> Iterator[str]:
     yield from (mark.reason for _, mark in contract.marks if mark.assumed)
     for argument in contract.arguments:
         if isinstance(argument, Pointer) and argument.size is None:
-            yield f"{contract.function} stays within the quadwords of {argument.name}, whose size is given at run time"
+            yield f"{contract.function} stays within the quadwords of {argument.name}, whose size is not fixed"
     if walked.has_floats:
-        yield f"{contract.function} has floating point, whose values are not proved and whose flags are not wiped"
+        yield f"{contract.function} has floating point: its values are not proved, nor its flags wiped"
     if contract.rewritten:
-        yield "where the scheduler changed instructions, the generator's are followed; its checker shows them to be equal"
+        yield "rewritten code was followed in its generator's order, which the checker has shown to be equal"

@@ -15,7 +15,7 @@ from spulab.isa.instruction_set import Flow, Instruction
 from spulab.isa.lanes import Pack
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
 from spulab.prover.report import instruction_at
-from spulab.prover.secrecy.bits import PUBLIC, SECRET, Bits, Domain, Evaluation, InStack
+from spulab.prover.secrecy.bits import PUBLIC, SECRET, Bits, Domain, Evaluation, InStack, Quadword
 
 _ANY_STACK = LOCAL_STORE_SIZE // 2
 """The addresses that count are `$1` plus a constant, and are known to be by their base."""
@@ -72,7 +72,7 @@ def _cleared_by(tail: list[Instruction]) -> tuple[set[int], set[int]]:
     """The registers, and the offsets from `$1`, that hold no secret after this code."""
     domain = Domain(lambda number, is_immediate: False)
     pointer = Bits(_ANY_STACK, bases=frozenset([InStack(_ANY_STACK)]))
-    registers = {STACK_POINTER: (pointer, PUBLIC, PUBLIC, PUBLIC)}
+    registers: dict[int, Quadword] = {STACK_POINTER: (pointer, PUBLIC, PUBLIC, PUBLIC)}
     cleared: set[int] = set()
     for instruction in tail:
         operands = [registers.get(number, (SECRET,) * 4) for number in instruction.reads]

@@ -20,7 +20,7 @@ _MOST_SHOWN = 20
 _PROPERTIES = {
     "bounds": "limbs stay within their bounds, and no multiply or sum loses bits unless it is marked",
     "constant time": "no branch, hint or address depends on a secret",
-    "wiping": "an export that takes a secret leaves none in the stack or a register, unless it is a building block",
+    "wiping": "no export but a building block leaves a secret in the stack or a register",
     "values": "the code computes these formulas; a wrong one passes with a chance below 2^-128",
 }
 

@@ -75,5 +75,6 @@ def bit_field(digits: Sequence[Value], digit_bits: int, start: int, width: int) 
     for i, digit in enumerate(digits):
         shift = digit_bits * i - start
         if -digit_bits < shift < width:
-            parts.append(digit >> -shift if shift <= 0 else digit << shift)
+            part = digit >> -shift if shift <= 0 else digit << shift
+            parts.append(digit.function.truncating(part) if shift + digit_bits > _WORD_BITS else part)
     return functools.reduce(operator.or_, parts)

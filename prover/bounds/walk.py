@@ -22,7 +22,7 @@ from spulab.prover.symbolic.algebra import Algebra
 from spulab.prover.symbolic.evaluation import Evaluation, with_constants
 from spulab.prover.symbolic.forms import Atom, Form
 from spulab.prover.symbolic.memory import STACK, Memory, Place, Reach, State, unknown_quadword
-from spulab.prover.symbolic.quadwords import Bytes, Kind, choose, constant_value, cut, is_constant
+from spulab.prover.symbolic.quadwords import Bytes, Choice, Kind, choose, constant_value, cut, is_constant
 from spulab.prover.symbolic.reading import Reader
 
 _LONGEST_UNROLLING, _LONGEST_CHAIN = 60_000, 2_000
@@ -231,6 +231,11 @@ class _Walk:
             row = sum((reader.assumed(lane, bounds) if bounds else lane for lane, bounds in lanes), ())
         elif mark.truncates:
             row = sum((reader.flattened(word, Kind.EXEMPT) for word in cut(row, 4)), ())
+        elif mark.probe is not None and all(
+            isinstance(byte, Choice) and len(byte.options) > 2 for byte in row
+        ):
+            # Bytes from an unknown alignment: a formula and the code must take them for the same unknowns.
+            row = sum((reader.flattened(byte) for byte in cut(row, 1)), ())
         return row
 
     def _address(self, instruction: Instruction, node: Lanes, state: State, what: str) -> Form:

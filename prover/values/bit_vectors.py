@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
@@ -135,7 +134,7 @@ def prove_exactly(results: Sequence[Form], formula: Formula, inputs: Mapping[str
         atoms_of(results), lambda a: () if a in given or a.factors else atoms_of(operands(a))
     )
     outcome = z3.sat
-    for cone in itertools.chain([[atom for atom in from_inputs if atom not in given]], growing_cones(forms)):
+    for cone in sorted([[atom for atom in from_inputs if atom not in given], *growing_cones(forms)], key=len):
         encoding = _Encoding(forms, set(cone))
         expected = listed(
             formula(**{name: encoding.sum(form) for name, form in inputs.items()}), len(results)

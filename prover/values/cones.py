@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from spulab.prover.symbolic.forms import Atom, Form
 
-CONE_SIZES = (100, 400, 1600, 6400)
+CONE_SIZES = (40, 160, 640, 2560)
 """z3 is shown ever more atoms, until it has seen enough."""
 
 
@@ -43,23 +43,24 @@ def in_order(roots: Iterable[Atom], parts: Callable[[Atom], Iterable[Atom]]) -> 
     return order
 
 
-def nearest(forms: Iterable[Form], count: int) -> list[Atom]:
-    """Up to so many atoms, breadth first. Products are left out: of those only the bounds are used."""
-    found = list(dict.fromkeys(atom for atom in atoms_of(forms) if not atom.factors))
+def nearest(forms: Iterable[Form], count: int, given: Container[Atom]) -> list[Atom]:
+    """Up to so many atoms, breadth first. Products are left out: of those only the bounds are used, as of
+    `given`."""
+    found = list(dict.fromkeys(atom for atom in atoms_of(forms) if not atom.factors and atom not in given))
     seen = set(found)
     for atom in found:
         if len(found) >= count:
             break
         for part in atoms_of(operands(atom)):
-            if part not in seen and not part.factors:
+            if part not in seen and not part.factors and part not in given:
                 seen.add(part)
                 found.append(part)
     return found
 
 
-def growing_cones(forms: Sequence[Form]) -> Iterator[list[Atom]]:
+def growing_cones(forms: Sequence[Form], given: Container[Atom] = ()) -> Iterator[list[Atom]]:
     for count in CONE_SIZES:
-        cone = nearest(forms, count)
+        cone = nearest(forms, count, given)
         yield cone
         if len(cone) < count:
             return

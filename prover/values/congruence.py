@@ -43,6 +43,11 @@ class Instance(NamedTuple):
     inputs: Mapping[str, Form]
     modulus: Form
 
+    @property
+    def given(self) -> set[Atom]:
+        """What the formula's inputs are made of."""
+        return set(atoms_of(self.inputs[name] for name in self.statement.formula_inputs))
+
 
 @functools.cache
 def _stand_in() -> int:
@@ -61,7 +66,7 @@ def prove_congruent(instance: Instance, quotients: Quotients) -> None:
 def prove_reduced(instance: Instance, quotients: Quotients) -> None:
     for result in instance.results:
         for outside in (result * -1 - 1, linear_sum([(result, 1), (instance.modulus, -1)])):
-            if not is_impossible({}, [outside], quotients):
+            if not is_impossible({}, [outside], quotients, instance.given):
                 raise NotShown("the result may not be fully reduced")
 
 
@@ -87,7 +92,9 @@ class _Cases:
             if split is None and carries < _MOST_CARRIES:
                 split, carries = self._carry(point, influences, case), carries + 1
         if split is None:
-            if not case or not is_impossible(case, self._premises_as_ranges(), self._quotients):
+            if not case or not is_impossible(
+                case, self._premises_as_ranges(), self._quotients, self._instance.given
+            ):
                 raise NotShown("the code may compute something else")
             return
         for value in range(split.low, split.high + 1):

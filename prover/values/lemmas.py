@@ -1,8 +1,9 @@
-"""Facts about whole numbers, such as that a last carry is zero, as linear integer problems for z3."""
+"""Facts about whole numbers, such as that a last carry is zero, as linear problems for z3."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import z3
@@ -10,39 +11,65 @@ import z3
 from spulab.isa.lanes import Op
 from spulab.prover.symbolic.forms import Atom, Derived, Form
 from spulab.prover.symbolic.products import bounds
-from spulab.prover.values.cones import growing_cones
+from spulab.prover.values.cones import atoms_of, growing_cones
 from spulab.prover.values.quotients import Quotients
 
-_WORK = 30_000_000
+_MOST_VALUES = 8
+_INTEGER_COUNTS = (4, 12)
+_WORK = 2_000_000
 """In z3's own units, which do not depend on the machine."""
 
 
-def is_impossible(case: Mapping[Atom, int], not_negative: Sequence[Form], quotients: Quotients) -> bool:
-    """Whether no input gives these atoms these values, while none of these forms is negative."""
-    for cone in growing_cones([*not_negative, *(atom.form for atom in reversed(list(case)))]):
-        problem = _Problem(quotients)
-        solver = z3.SimpleSolver(ctx=problem.context)
-        solver.set(rlimit=_WORK)
-        solver.add(*(problem.variable(atom) == value for atom, value in case.items()))
-        solver.add(*(problem.sum(form) >= 0 for form in not_negative))
-        solver.add(*(fact for atom in cone for fact in problem.facts(atom)))
-        solver.add(*problem.ranges())
-        outcome = solver.check()
-        if outcome != z3.sat:
-            return bool(outcome == z3.unsat)
+def is_impossible(
+    case: Mapping[Atom, int], not_negative: Sequence[Form], quotients: Quotients, given: Container[Atom]
+) -> bool:
+    """Whether no input gives these atoms these values, while none of these forms is negative.
+
+    Of the `given` atoms only the bounds are used.
+    """
+    cones = list(growing_cones([*not_negative, *(atom.form for atom in reversed(list(case)))], given))
+    for count in _INTEGER_COUNTS:
+        for cone in cones:
+            problem = _Problem(quotients, set(_deciding(cone)[:count]))
+            solver = z3.SimpleSolver(ctx=problem.context)
+            solver.set(rlimit=_WORK)
+            solver.add(*(problem.variable(atom) == value for atom, value in case.items()))
+            solver.add(*(problem.sum(form) >= 0 for form in not_negative))
+            solver.add(*(fact for atom in cone for fact in problem.facts(atom)))
+            solver.add(*problem.ranges())
+            if solver.check() == z3.unsat:
+                return True
     return False
 
 
+def _deciding(cone: Sequence[Atom]) -> list[Atom]:
+    """Atoms for z3 to take as whole numbers, the nearest first. Leaving one out weakens the problem, and
+    saves a search.
+
+    A carry that is only added to the next digit cancels in their sum, whatever its value.
+    """
+    dividends = {atom.division.quotient: atom.division.dividend for atom in cone if atom.division}
+    others = [form for atom in cone if atom.operation for form in atom.operation.operands]
+    added = Counter(
+        atom for form in dividends.values() for atom, times in form.terms.items() if abs(times) == 1
+    )
+    used = Counter(atoms_of([*dividends.values(), *others]))
+    nearest = dict.fromkeys(atom.division.quotient if atom.division else atom for atom in cone)
+    small = (atom for atom in nearest if atom.high - atom.low < _MOST_VALUES)
+    return [atom for atom in small if not (atom in dividends and added[atom] == used[atom] == 1)]
+
+
 class _Problem:
-    def __init__(self, quotients: Quotients) -> None:
+    def __init__(self, quotients: Quotients, integers: set[Atom]) -> None:
         self.context = z3.Context()
-        self._quotients = quotients
+        self._quotients, self._integers = quotients, integers
         self._variables: dict[Atom, Any] = {}
         self._divided: set[Atom] = set()
 
     def variable(self, atom: Atom) -> Any:
         if atom not in self._variables:
-            self._variables[atom] = z3.Int(len(self._variables), self.context)
+            sort = z3.Int if atom in self._integers else z3.Real
+            self._variables[atom] = sort(len(self._variables), self.context)
         return self._variables[atom]
 
     def sum(self, form: Form) -> Any:
@@ -54,7 +81,7 @@ class _Problem:
             self.variable(atom) if times == 1 else self.variable(atom) * times
             for atom, times in terms.items()
         )
-        return z3.Sum(z3.IntVal(form.offset, self.context), *parts)
+        return z3.Sum(z3.RealVal(form.offset, self.context), *parts)
 
     def ranges(self) -> Iterator[Any]:
         for atom, variable in self._variables.items():
@@ -83,4 +110,7 @@ class _Problem:
                 yield from (z3.Implies(index == at, own == self.sum(x)) for at, x in enumerate(operands[1:]))
             elif name in (Op.EQ, Op.GT):
                 difference = self.sum(operands[0])
-                yield (own == -1) == (difference == 0 if name is Op.EQ else difference > 0)
+                holds, fails = difference >= 1, difference <= 0
+                if name is Op.EQ:
+                    holds, fails = difference == 0, z3.Or(difference >= 1, difference <= -1)
+                yield z3.Or(z3.And(own == -1, holds), z3.And(own == 0, fails))

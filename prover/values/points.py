@@ -43,7 +43,7 @@ class System:
 
     def equate(self, form: Form) -> None:
         """Takes it that the form is zero, by solving for a variable. Without a fit one, it takes nothing."""
-        expanded = self._expanded(form)
+        expanded = self.expanded(form)
         products = [atom for atom in expanded.terms if atom.factors]
         within_products = set(in_order(products, self.parts))
         for atom, times in expanded.terms.items():
@@ -51,7 +51,7 @@ class System:
                 self._solved[atom] = linear_sum([(expanded, -1), (atom.form, times)]), times
                 return
 
-    def _expanded(self, form: Form) -> Form:
+    def expanded(self, form: Form) -> Form:
         """A multiple of it by a power of two, in variables and products. The newest come first."""
 
         def parts(atom: Atom) -> Iterable[Atom]:
@@ -109,7 +109,8 @@ class Point:
     def _evaluate(self, atom: Atom) -> tuple[int, int]:
         if found := self._system.linear(atom):
             form, divisor = found
-            return self._value(form) * pow(divisor, -1, self._modulus) % self._modulus, self._degree(form)
+            value = self._value(form) if divisor == 1 else self._value(form) * pow(divisor, -1, self._modulus)
+            return value % self._modulus, self._degree(form)
         if atom.factors:
             left, right = atom.factors
             return self._value(left) * self._value(right) % self._modulus, self._degree(left) + self._degree(

@@ -20,7 +20,7 @@ class Quotients:
         """The atom as a sum of simpler ones and of named quotients, if it is such a sum."""
         if atom not in self._forms:
             if division := atom.division:
-                quotient = self._floor(division.dividend, division.bits)
+                quotient = self.floor(division.dividend, division.bits)
                 self._forms[division.quotient] = quotient
                 rest = linear_sum([(division.dividend, 1), (division.quotient.form, -(1 << division.bits))])
                 self._forms[division.remainder] = rest
@@ -28,7 +28,7 @@ class Quotients:
                 self._forms[atom] = atom.operation.operands[0]
         return self._forms.get(atom)
 
-    def _floor(self, form: Form, bits: int) -> Form:
+    def floor(self, form: Form, bits: int) -> Form:
         """Of the form over 2 ** `bits`."""
         if not bits:
             return form
@@ -41,7 +41,7 @@ class Quotients:
             edge = high & -size
             shorter = max((edge - low - 1).bit_length(), (high - edge).bit_length())
             if shorter < bits:
-                return self._floor(form - edge, shorter) + (edge >> bits)
+                return self.floor(form - edge, shorter) + (edge >> bits)
         whole = {atom: times >> bits for atom, times in form.terms.items() if not times % size}
         if whole or form.offset >> bits:
             rest = Form({a: t for a, t in form.terms.items() if a not in whole}, form.offset % size)
@@ -55,7 +55,7 @@ class Quotients:
         if not form.terms:
             return number(0)
         if upper := _without_low_field(form, bits):
-            return self._floor(upper[0], bits - upper[1])
+            return self.floor(upper[0], bits - upper[1])
         for atom, times in form.terms.items():
             division = atom.division
             if division and atom is division.remainder and not (times << division.bits) % (1 << bits):
@@ -64,18 +64,26 @@ class Quotients:
                     (division.dividend, times),
                     (division.quotient.form, -times << division.bits),
                 ]
-                return self._floor(linear_sum([(form, 1), *parts]), bits)
+                return self.floor(linear_sum([(form, 1), *parts]), bits)
         if len(form.terms) == 1:
             ((atom, times),) = form.terms.items()
             division = atom.division
             if times == 1 and division and atom is division.quotient:
-                return self._floor(division.dividend + (form.offset << division.bits), division.bits + bits)
+                return self.floor(division.dividend + (form.offset << division.bits), division.bits + bits)
             if times == 1 and atom.operation and atom.operation.name is Derived.SAME:
-                return self._floor(atom.operation.operands[0] + form.offset, bits)
+                return self.floor(atom.operation.operands[0] + form.offset, bits)
         if form.offset >> bits - 1:
             # Rounding to the nearest is the difference of two floors.
             lower = form - (1 << bits - 1)
-            return linear_sum([(self._floor(lower, bits - 1), 1), (self._floor(lower, bits), -1)])
+            return linear_sum([(self.floor(lower, bits - 1), 1), (self.floor(lower, bits), -1)])
+        half = 1 << bits - 1
+        turns = {
+            atom: times + half - 1 >> bits for atom, times in form.terms.items() if not -half < times <= half
+        }
+        if turns:
+            # -1 and 0xffffffff are one word.
+            rest = linear_sum([(form, 1), (Form(turns), -(1 << bits))])
+            return linear_sum([(Form(turns), 1), (self.floor(rest, bits), 1)])
         key = form.key, bits
         if key not in self._named:
             low, high = bounds(form)
@@ -88,6 +96,8 @@ def _without_low_field(form: Form, bits: int) -> tuple[Form, int] | None:
     places = {(times & -times).bit_length() - 1 for times in form.terms.values()}
     for place in sorted(places - {0}, reverse=True):
         lower = Form({atom: times for atom, times in form.terms.items() if times % (1 << place)}, form.offset)
+        if any(atom.factors for atom in lower.terms):
+            continue
         low, high = bounds(lower)
         if place <= bits and low >> place == high >> place:
             upper = {atom: times >> place for atom, times in form.terms.items() if atom not in lower.terms}

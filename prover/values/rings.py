@@ -46,7 +46,7 @@ class _Ring(ABC):
         return self + -self.of(other)
 
     def __rsub__(self, other: Any) -> Self:
-        return -self + other
+        return self.of(other) - self
 
     def __lshift__(self, bits: int) -> Self:
         return self * (1 << bits)

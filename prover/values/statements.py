@@ -8,6 +8,7 @@ from spulab.isa.formulas import Number, Statement
 from spulab.prover.bounds.sightings import Rows, value_of
 from spulab.prover.bounds.walk import Walked
 from spulab.prover.symbolic.forms import Form, number
+from spulab.prover.values.bit_fields import are_same_fields
 from spulab.prover.values.bit_vectors import prove_exactly
 from spulab.prover.values.calls import Composition
 from spulab.prover.values.cones import NotShown
@@ -65,7 +66,8 @@ class _Prover:
             return
         self._done.add(key)
         if statement.modulus is None:
-            prove_exactly(results, statement.formula, inputs)
+            if not are_same_fields(results, statement.formula, inputs, self._quotients):
+                prove_exactly(results, statement.formula, inputs)
             return
         instance = Instance(statement, results, inputs, modulus)
         composition = Composition(instance, self._walked.calls, self._statements, self._walked.reader)

@@ -168,6 +168,7 @@ class _Cutter:
                 block = BasicBlock(
                     function, len(function.blocks), label or self.source.new_label(), offset, selected
                 )
+                block.names = [label.name for label in labels]
                 function.blocks.append(block)
                 self.block_at[place] = block
                 self.source.blocks |= dict.fromkeys([block.label, *(label.name for label in labels)], block)

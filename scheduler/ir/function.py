@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from spulab.isa.abi import STACK_POINTER
-from spulab.isa.assembler.statements import Label, Statement
+from spulab.isa.assembler.statements import Statement
 from spulab.isa.instruction_set import Flow
 from spulab.scheduler.ir.operations import FIRST_SYMBOLIC, Block, Op, Schedule, ends_block
 from spulab.support.errors import Location
@@ -43,6 +43,8 @@ class BasicBlock:
     """Where the author's code has it, in its section."""
     selected: bool = True
     """Whether it may change."""
+    names: list[str] = field(default_factory=list)
+    """The labels that the author gave its start."""
     code: list[Op] = field(default_factory=list)
     """Over registers, in the author's order, with the author's hints and padding. Branches and hints name
     blocks by `label` and `branch_label`."""
@@ -78,11 +80,6 @@ class BasicBlock:
     balanced: Block | None = None
     """Another way to do that work, with less for the busier pipe."""
     schedule: Schedule | None = None
-
-    @property
-    def names(self) -> list[str]:
-        """The labels that the author gave it."""
-        return [statement.name for statement in self.prelude if isinstance(statement, Label)]
 
     @property
     def branch(self) -> Op | None:

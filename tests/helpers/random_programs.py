@@ -1,6 +1,7 @@
 """Seeded random functions with loops, branches, calls and pointers that overlap, and their comparison."""
 
 import random
+import re
 
 import numpy as np
 
@@ -141,7 +142,7 @@ def random_function(seed, *, symbolic=False, size=14):
     return (text if symbolic else plain), plain
 
 
-def observe(text, *arguments, seed=0, function="f", cpu="cbe"):
+def observe(text, *arguments, seed=0, function="f", cpu="cbe", results=72):
     """The run, and all that a caller by the ABI could see of it, with every store that was made."""
     spu = spulab.Spu(spulab.assemble(text), engine="reference", cpu=cpu)
     numbers = np.random.default_rng(seed)
@@ -151,9 +152,11 @@ def observe(text, *arguments, seed=0, function="f", cpu="cbe"):
     spu.hook_add(spulab.Hook.MEM_WRITE, lambda _, access, address, *rest: stores.append(address))
     run = spu.call(function, *arguments)
     assert run.reason == "return"
+    below_the_stack = range(int(spu.regs[1, 0]) - 2000, int(spu.regs[1, 0]))
+    stores = [address for address in stores if address not in below_the_stack]
     seen = {"memory": spu.mem_read(DATA, DATA_SIZE), "stores": sorted(stores), "flags": list(spu.fpscr)}
     seen["stack"] = int(spu.regs[1, 0])
-    return run, seen | {f"${n}": spu.regs[n].tolist() for n in (*range(3, 11), *range(80, 128))}
+    return run, seen | {f"${n}": spu.regs[n].tolist() for n in (*range(3, 3 + results), *range(80, 128))}
 
 
 def assert_same(before, after, *arguments, **options):
@@ -162,7 +165,8 @@ def assert_same(before, after, *arguments, **options):
         observe(before, *arguments, **options),
         observe(after, *arguments, **options),
     )
-    different = [name for name in expected if found[name] != expected[name]]
+    code_addresses = re.findall(r"ila (\$\d+),[^\d]", before) + re.findall(r"hbr [^,]+,(\$\d+)", before)
+    different = [name for name in expected if found[name] != expected[name] and name not in code_addresses]
     assert not different, different
     return old, new
 

@@ -32,7 +32,7 @@ def multiple(field: Field25519, point: Affine, scalar: Sequence[Value], bits: ra
     chunks.store(values)
     f.computes(
         number_in_words(values, span),
-        lambda k: k % 2**bits.stop >> bits.start,
+        lambda k: (k >> bits.start) % 2 ** len(bits),
         name="the scalar is cut into combs",
         k=number_in_words(scalar),
     )

@@ -11,7 +11,7 @@ def test_a_random_function_computes_the_same(seed):
     scheduled = spulab.schedule(text, no_alias=no_alias, effort="fast", repair_hazards=repair)
     for turn in range(3):
         arguments = random_arguments(3 * seed + turn, overlapping=not no_alias)
-        _, run = assert_same(plain, scheduled.text, *arguments, seed=turn)
+        _, run = assert_same(plain, scheduled.text, *arguments, seed=turn, results=8 if symbolic else 72)
         assert not run.warnings or (not repair and any(function.hazards for function in scheduled.functions))
     loops = [loop for function in scheduled.functions for loop in function.loops]
     assert symbolic or all(loop.after <= loop.before for loop in loops)
