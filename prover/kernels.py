@@ -161,7 +161,7 @@ def _assumptions(contract: Contract, walked: Walked) -> Iterator[str]:
     yield from (mark.reason for _, mark in contract.marks if mark.assumed)
     for argument in contract.arguments:
         if isinstance(argument, Pointer) and argument.size is None:
-            yield f"{contract.function} stays within the quadwords of {argument.name}, whose size is not fixed"
+            yield f"{contract.function} stays within the quadwords of {argument.name}, of no fixed size"
     if walked.has_floats:
         yield f"{contract.function} has floating point: its values are not proved, nor its flags wiped"
     if contract.rewritten:

@@ -61,10 +61,11 @@ class CodeMap:
             self.clear()
         synced = self._machine.synced
         if synced[block.address : block.end] != block.code:
-            changed = (
-                i for i in block.instructions if int.from_bytes(synced[i.address : i.address + 4]) != i.word
+            self.stored_over.update(
+                i.address
+                for i in block.instructions
+                if synced[i.address : i.address + 4] != i.word.to_bytes(4)
             )
-            self.stored_over.add(next(changed).address)
         loaded = Loaded(block, longest)
         self._instructions += len(block)
         for page in loaded.pages:

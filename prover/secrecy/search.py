@@ -24,7 +24,8 @@ from spulab.support.errors import SpuError, did_you_mean, shorten
 
 _ASSUMPTIONS = (
     "an access at an offset that is not known stays within the stack frame that its address came from, "
-    "or else off the function's stack; it reaches no saved register, and changes no instruction and no .rodata",
+    "or else off the function's stack; it reaches no saved register, "
+    "and changes no instruction and no .rodata",
     f"at the call $1 is {STACK_TOP:#x}, or nothing depends on where the stack is",
     "at the call, no secret is in the stack, nor where a public argument points (but a secret variable)",
 )

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from spulab.isa.abi import STACK_POINTER
 from spulab.isa.instruction_set import Flow, Memory, Unit
-from spulab.isa.traits import address_carriers, only_chooses, word_shift
+from spulab.isa.traits import address_carriers, linear_form, only_chooses, word_shift
 from spulab.scheduler.analysis.sums import address_sources
 from spulab.scheduler.assembly.calls import CallGraph
 from spulab.scheduler.assembly.source import Source
@@ -207,6 +207,34 @@ def pin_measured_code(trackers: Sequence[Tracker], graph: CallGraph) -> None:
                     caller.function.pin(f"{function.name} computes with its return address", caller.location)
         for block, origins in tracker.branch_targets.items():
             _pin_possible_targets(block, origins, tracker, graph.source)
+        _pin_for_fixed_addresses(tracker, graph.source)
+
+
+def _pin_for_fixed_addresses(tracker: Tracker, source: Source) -> None:
+    """A load or a store at a plain number that lies within the file sees what the layout put there."""
+    function = tracker.function
+    size = sum(len(section.data) for section in source.assembled.sections if section.loaded)
+    for (index, position), origins in tracker.addresses.items():
+        access = function.blocks[index].code[position]
+        base = None if origins else _largest_number(function, address_sources(access))
+        if base is not None and 0 <= base + sum(n for n in access.immediates if isinstance(n, int)) < size:
+            reason = f"{function.name} loads or stores at a number that may be an address within this file"
+            source.pin_all(reason, access.source and access.source.location)
+
+
+def _largest_number(function: Function, registers: Sequence[int]) -> int | None:
+    """Of the constants that these registers are computed from: a base, where the others are indices."""
+    ops = [op for block in function.blocks for op in block.ops]
+    feeding, waiting, numbers = set(registers), list(registers), [] if registers else [0]
+    for register in waiting:
+        for op in (op for op in ops if op.result == register):
+            form = linear_form(op.definition, op.immediates)
+            if form is None:
+                return None
+            numbers.append(form.constant)
+            waiting += set(op.sources) - feeding
+            feeding.update(op.sources)
+    return max(numbers, default=None)
 
 
 def _may_alter_link_in_memory(tracker: Tracker) -> bool:

@@ -18,13 +18,13 @@ from spulab.support import cache
 def scheduled(monkeypatch, tmp_path):
     """An empty cache, and the names of the routines that get scheduled."""
     monkeypatch.setenv("SPULAB_CACHE", str(tmp_path / "cache"))
-    names, schedule = [], generated.schedule_routine
+    names, schedule = [], generated.compile_routine
 
-    def counting(routine, **options):
+    def counting(routine, *arguments):
         names.append(routine.name)
-        return schedule(routine, **options)
+        return schedule(routine, *arguments)
 
-    monkeypatch.setattr(generated, "schedule_routine", counting)
+    monkeypatch.setattr(generated, "compile_routine", counting)
     return names
 
 

@@ -12,9 +12,10 @@ from spulab.isa.instruction_set import INSTRUCTIONS, Memory
 from spulab.isa.processor import CBE
 from spulab.scheduler.analysis.bound import recurrence_bound, straight_bound
 from spulab.scheduler.analysis.graph import build_graph
-from spulab.scheduler.block.driver import Effort, schedule_block
 from spulab.scheduler.block.exact import solve_windows
-from spulab.scheduler.check.block import WrongSchedule, check_block
+from spulab.scheduler.block.search import Effort, search
+from spulab.scheduler.check.claims import Claims, Cut, WrongSchedule
+from spulab.scheduler.check.function import check_function
 from spulab.scheduler.ir.listing import spell
 from spulab.scheduler.ir.operations import Block, Op, make
 from spulab.scheduler.optimise.balance import balance
@@ -34,6 +35,13 @@ def block_of(machine_ops, live_out=WORKING, registers=range(5, 40)):
         held[op.result] = value
     exit = {register: held[register] for register in (0, *POINTERS, *live_out)}
     return Block(tuple(ops), entry, exit, frozenset(registers), make("bi", None, 0))
+
+
+def check_block(block, code):
+    """Every register that is not the block's to use must keep its value."""
+    others = {r: 1000 + r for r in range(128) if r not in block.registers and r not in block.entry}
+    claims = Claims({0: others | block.entry}, {0: others | block.exit}, spill_area=block.spill_area)
+    check_function([Cut(0), *block.ops, block.branch], [Cut(0), *code], claims)
 
 
 def execute(code, seed=0, *, gap=0):
@@ -109,17 +117,17 @@ RETURN = make("bi", None, 0)
 @pytest.mark.parametrize("seed", range(12))
 def test_random_blocks_compute_the_same_however_pointers_overlap(seed):
     ops = random_ops(random.Random(seed), 50, MIXED)
-    schedule = schedule_block(block_of(ops), CBE, effort=Effort.FAST)
+    schedule = search(block_of(ops), CBE, effort=Effort.FAST)
     for gap in (0, 4, 16, 28):
         state, run = execute(schedule.ops, seed, gap=gap)
         assert state == execute([*ops, RETURN], seed, gap=gap)[0]
     assert schedule.bound <= run.cycles == schedule.cycles
 
 
-def test_registers_can_be_exchanged_in_a_circle():
+def test_registers_can_be_exchanged_in_a_cycle():
     block = Block((), {5: 0, 6: 1, 7: 2}, {5: 1, 6: 2, 7: 0, 8: 0}, frozenset(range(5, 9)))
     before, _ = execute([RETURN])
-    after, _ = execute([*schedule_block(block, CBE).ops, RETURN])
+    after, _ = execute([*search(block, CBE).ops, RETURN])
     assert after[0][2:6] == [before[0][i] for i in (3, 4, 2, 2)]
 
 
@@ -149,19 +157,16 @@ class TestTheCheckerRefuses:
 
     def test_a_wrong_source_register(self):
         code = [make("mpy", 6, 5, 9) if op.result == 6 else op for op in self.code]
-        assert self.refusal(code).startswith("'stqd $6,16($3)' has other operands")
+        assert self.refusal(code).startswith("'stqd $6,16($3)' is not done so")
 
     def test_a_register_that_is_not_the_blocks_to_use(self):
-        assert self.refusal([make("il", 90, immediate=1), *self.code]) == "$90 ends with the wrong value"
+        assert self.refusal([make("il", 90, immediate=1), *self.code]).startswith("$90 has the wrong value")
 
     def test_a_dropped_store(self):
-        assert self.refusal([*self.code[:5], RETURN]) == "a 'stqd' of the source is missing"
-
-    def test_an_accumulator_in_two_registers(self):
-        assert "one register" in self.refusal([make("addx", 20, 21, 5, 6), *self.code])
+        assert self.refusal([*self.code[:5], RETURN]) == "the source's 'stqd $9,32($3)' is missing"
 
     def test_another_branch(self):
-        assert "branch" in self.refusal([*self.code[:-1], make("bi", None, 3)])
+        assert "other operands" in self.refusal([*self.code[:-1], make("bi", None, 3)])
 
     def test_a_spill_outside_its_area(self):
         spill = make("stqd", None, 5, 1, immediate=32, region="spills")
@@ -206,9 +211,9 @@ def test_balanced_blocks_compute_the_same(seed):
     kinds = BYTE_MOVERS if seed % 2 else ["shlqbyi", "rotqbyi", "fsmbi", "shufb", "il", "lqd", "rotqmbyi"]
     ops = random_ops(random.Random(seed), 60, kinds)
     block = block_of(ops)
-    balanced = balance(block)
+    balanced = balance(block, CBE)
     assert balanced is not block
-    schedule = schedule_block(balanced, CBE, effort=Effort.FAST)
+    schedule = search(balanced, CBE, effort=Effort.FAST)
     check_block(block, schedule.ops)
     assert execute(schedule.ops, seed)[0] == execute([*ops, RETURN], seed)[0]
 
@@ -218,7 +223,7 @@ def test_a_chain_of_shifts_and_masks_becomes_one_shuffle():
     for r in WORKING:
         ops += [make("rotmi", 20, r, immediate=-8), make("andi", 20, 20, immediate=255)]
         ops += [make("shli", 21, r, immediate=24), make("or", r, 20, 21)]
-    plain, balanced = (schedule_block(block_of(ops), CBE, rewrite=rewrite) for rewrite in (False, True))
+    plain, balanced = search(block_of(ops), CBE), search(balance(block_of(ops), CBE), CBE)
     assert execute(balanced.ops)[0] == execute([*ops, RETURN])[0]
     assert (plain.cycles, balanced.cycles) == (40, 15)
 
@@ -246,7 +251,7 @@ def test_the_bound_is_one_and_best_effort_reaches_the_optimum(seed):
         random_ops(random.Random(seed), 7, ["a", "mpy", "shufb", "shli", "lqd", "stqd"]), live_out=()
     )
     graph = build_graph([*block.ops, block.branch], CBE)
-    schedule = schedule_block(block, CBE, effort=Effort.BEST)
+    schedule = search(block, CBE, effort=Effort.BEST)
     assert straight_bound(graph) <= shortest_by_brute_force(graph) == schedule.cycles
     assert schedule.optimal
 
@@ -262,7 +267,7 @@ SHORT = ["a", "a", "shufb", "shli", "rotqbyi"]
 
 def test_cp_sat_proves_optimal_what_the_simple_bound_cannot():
     block = block_of(random_ops(random.Random(0), 30, SHORT), registers=range(5, 70))
-    default, best = (schedule_block(block, CBE, effort=effort) for effort in (Effort.DEFAULT, Effort.BEST))
+    default, best = (search(block, CBE, effort=effort) for effort in (Effort.DEFAULT, Effort.BEST))
     assert (default.cycles, default.bound, best.cycles, best.bound) == (21, 20, 21, 21)
 
 

@@ -7,8 +7,9 @@ import pytest
 
 import spulab
 from spulab.kernels.builder import Function, finish
-from spulab.scheduler.block.driver import Effort
-from spulab.scheduler.generated.driver import schedule_routine
+from spulab.scheduler.block.search import Effort
+from spulab.scheduler.compilation import Settings
+from spulab.scheduler.generated.driver import compile_routine
 
 MASK = 0xFFFFFFFF
 INPUT, OUTPUT = 0x30000, 0x34000
@@ -23,10 +24,10 @@ OPERATIONS = {
 
 
 def program_of(*functions, **options):
-    routines = [schedule_routine(finish(function), **options) for function in functions]
+    routines = [compile_routine(finish(function), Settings(**options)) for function in functions]
     lines = []
     for routine in routines:
-        lines += [".align 3", f"{routine.name}:", *routine.lines]
+        lines += [".align 7", *["nop; lnop"] * (routine.origin // 8), f"{routine.name}:", *routine.lines]
     lines.append(".data; .align 4")
     for label, content in {k: v for routine in routines for k, v in routine.data.items()}.items():
         lines.append(f"{label}: .byte {','.join(map(str, content))}")
@@ -117,7 +118,7 @@ def test_random_routines_compute_what_they_say(seed, width, depth):
     r.store(follow(plan, a.load(width), local, count, f))
     inputs = [rng.getrandbits(32) for _ in range(width)]
     for scheduled in (True, False):
-        program, _ = program_of(f, twice, effort=Effort.FAST, scheduled=scheduled)
+        program, _ = program_of(f, twice, effort=Effort.FAST, reorder=scheduled)
         for passes in (0, 2):
             assert call(program, "f", inputs, width, passes)[0] == follow(plan, list(inputs), [0] * 4, passes)
 
@@ -144,6 +145,6 @@ def test_a_product_comes_close_to_its_bound(limbs, bound, cycles, has_frame):
     columns, run = call(program, "f", inputs, 2 * limbs - 1)
     pairs = [(i, j) for i in range(limbs) for j in range(limbs)]
     assert columns == [sum(i * (limbs + j) for i, j in pairs if i + j == k) for k in range(2 * limbs - 1)]
-    assert (routine.block_bounds[0], run.cycles) == (bound, cycles)
+    assert (program_of(convolution(limbs), reorder=False)[1].block_bounds[0], run.cycles) == (bound, cycles)
     assert run.call_cycles == cycles + 19, "the return is hinted"
     assert bool(routine.contract.frame_size) == has_frame

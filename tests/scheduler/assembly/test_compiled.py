@@ -12,6 +12,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 from helpers import gcc_suites
 
 import spulab
+from spulab.isa.assembler.driver import SourceOptions
+from spulab.scheduling.subjects import compiled
 
 pytestmark = pytest.mark.toolchain
 
@@ -30,9 +32,8 @@ def test_the_examples_beat_spu_gcc_and_their_loops_are_near_the_bound():
 
 
 def scheduled(name):
-    return spulab.Spu(
-        spulab.assemble(spulab.schedule(BENCHMARK["compiled"](name, ("-O3",)), no_alias=True).text)
-    )
+    text, _, results = compiled(str(BENCHMARK["EXAMPLES"] / f"{name}.c"), SourceOptions(), ["-O3"])
+    return spulab.Spu(spulab.assemble(spulab.schedule(text, no_alias=True, results=results).text))
 
 
 def test_scheduled_chacha20_is_chacha20():

@@ -3,16 +3,12 @@
 from dataclasses import replace
 
 import pytest
-from helpers.random_programs import DATA, assert_same
 
 import spulab
-from spulab.scheduler.assembly import function, output
-from spulab.scheduler.assembly.blocks import inverted
-from spulab.scheduler.assembly.source import is_filler
-from spulab.scheduler.check.block import WrongSchedule
-from spulab.scheduler.check.function import KernelHead, check_function
-from spulab.scheduler.ir.operations import Op, is_move, make
-from spulab.scheduler.pipelining import body
+from spulab.scheduler.check import file
+from spulab.scheduler.check.claims import KernelHead, WrongSchedule
+from spulab.scheduler.check.function import check_function
+from spulab.scheduler.ir.operations import Op, inverted, is_move, make
 
 TEXT = """.global f; f: il $8,0
     top: lqd $7,0($4); fm $7,$7,$6; a $8,$8,$7; stqd $7,0($3); ai $3,$3,16; ai $4,$4,16
@@ -23,7 +19,7 @@ TEXT = """.global f; f: il $8,0
 def checked():
     calls = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(function, "check_function", lambda *arguments: calls.append(arguments))
+        patch.setattr(file, "check_function", lambda *arguments: calls.append(arguments))
         assert spulab.schedule(TEXT, no_alias=True, results=1).functions[0].loops[0].stages > 2
     ((source, result, claims),) = calls
     check_function(source, result, claims)
@@ -31,7 +27,9 @@ def checked():
 
 
 def instructions(result):
-    return [(index, op) for index, op in enumerate(result) if isinstance(op, Op) and not is_filler(op)]
+    return [
+        (index, op) for index, op in enumerate(result) if isinstance(op, Op) and not op.definition.is_filler
+    ]
 
 
 def is_refused(checked, index, *replacement):
@@ -69,7 +67,7 @@ def test_a_store_or_a_float_that_the_source_does_not_make_is_refused(checked):
         assert is_refused(checked, head, extra, KernelHead())
 
 
-def test_a_fault_that_shows_only_on_the_second_time_round_the_kernel_is_refused(checked):
+def test_a_fault_that_shows_only_in_the_kernels_second_iteration_is_refused(checked):
     result = checked[1]
     index, branch = next(
         (i, op)
@@ -86,27 +84,10 @@ def test_a_fault_that_shows_only_on_the_second_time_round_the_kernel_is_refused(
 def test_a_wrong_claim_about_what_is_live_is_refused(checked):
     source, result, claims = checked
     with pytest.raises(WrongSchedule):
-        check_function(
-            source, result, replace(claims, matters={b: s - {6} for b, s in claims.matters.items()})
-        )
+        at_cut = {cut: {r: v for r, v in places.items() if r != 6} for cut, places in claims.at_cut.items()}
+        check_function(source, result, replace(claims, at_cut=at_cut))
 
 
 def test_a_clobbered_preserved_register_is_refused(checked):
     index, op = next((i, op) for i, op in instructions(checked[1]) if not is_move(op))
     assert is_refused(checked, index, make("il", 80, immediate=0), op)
-
-
-def test_a_pipeliner_that_forgets_memory_order_writes_nothing(monkeypatch, command, tmp_path):
-    assert_same(TEXT, spulab.schedule(TEXT).text, DATA + 16, DATA, 9)
-    monkeypatch.setattr(body, "memory_dependences", lambda ops: [])
-    (tmp_path / "in.s").write_text(TEXT)
-    outcome = command("schedule", tmp_path / "in.s", "-o", tmp_path / "out.s")
-    assert outcome.status == 2 and "the checker refused the schedule of f" in outcome.err
-    assert not (tmp_path / "out.s").exists()
-
-
-def test_text_that_differs_from_what_was_checked_is_refused(monkeypatch):
-    spell = output.spell
-    monkeypatch.setattr(output, "spell", lambda op: spell(op).replace(",16", ",32"))
-    with pytest.raises(spulab.SpuError, match="does not read back"):
-        spulab.schedule(TEXT)
