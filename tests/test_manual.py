@@ -2,7 +2,8 @@
 
 - A block after a line "`name`:" is written to that file.
 - In a `console` block each `$` line is run by the shell, and the lines after it must occur in its output,
-  in that order. `...` stands for anything, and spacing is ignored. It may fail only if output is shown.
+  in that order. `...` stands for anything, and spacing is ignored. It must exit with 0, unless it ends
+  in a comment such as `# exits with 1`.
 - `python` blocks run in one namespace; with `>>>` they are doctests.
 - A block after a line `<!-- needs spu-gcc -->` runs only with the toolchain's tests. Other blocks never run.
 """
@@ -38,7 +39,9 @@ def run_console(text):
             command, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
         output = done.stdout.decode()
-        assert "Traceback" not in output and (done.returncode == 0 or shown.strip()), f"$ {command}\n{output}"
+        status = re.search(r"# exits with (\d+)$", command)
+        assert done.returncode == (int(status[1]) if status else 0), f"$ {command}\n{output}"
+        assert "Traceback" not in output, f"$ {command}\n{output}"
         rest = "".join(output.split())
         for part in re.split(r"\n|\.\.\.", shown):
             assert "".join(part.split()) in rest, f"$ {command}\nlacks: {part}\n{output}"

@@ -1,4 +1,7 @@
+import os
 import runpy
+import subprocess
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -21,5 +24,16 @@ def test_each_switch_of_the_benchmark_changes_the_code(idea):
     assert generated(BENCHMARK["IDEAS"][idea]) != generated(nullcontext)
 
 
-def test_the_generator_is_deterministic():
-    assert generated(nullcontext) == generated(nullcontext)
+def test_the_code_is_the_same_in_every_process():
+    """Each process has its own order of sets."""
+    script = (
+        "from spulab.kernels.suites.x25519.functions import crypto_scalarmult as make\n"
+        "from spulab.kernels.builder import finish\n"
+        "from spulab.scheduler.generated.driver import compile_routine\n"
+        "print(*compile_routine(finish(make())).lines)"
+    )
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed})
+        for seed in "12"
+    )
+    assert first == second and b"mpya" in first

@@ -56,9 +56,10 @@ def test_the_thousand_iterations_of_rfc_7748(kernel):
 def test_torture_program(source):
     """One that runs long is compared where its limit stops it."""
     try:
-        program = read_executable(gcc_suites.executable(source), source.name)
+        executable = gcc_suites.executable(source)
     except SpuError as error:
-        pytest.skip(f"it does not build for the SPU: {error.cause[:80]}")
+        pytest.skip(f"spu-gcc does not build it: {error.cause[:80]}")
+    program = read_executable(executable, source.name)
     reference, jit = (Spu(program, engine=engine, max_cycles=300_000) for engine in ("reference", "jit"))
     assert observe(jit, jit.run) == observe(reference, reference.run)
     assert jit.host.stdout == reference.host.stdout

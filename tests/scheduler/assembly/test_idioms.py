@@ -1,0 +1,54 @@
+"""Idioms of hand-written assembly on which a rewrite can go wrong in silence."""
+
+import pytest
+
+import spulab
+
+SLOW = "mpy $5,$4,$4; a $5,$5,$5; lqd $7,-16($1); rotqbyi $7,$7,1; il $7,0"
+
+
+def both(text, **options):
+    return [spulab.Spu(spulab.assemble(t)) for t in (text, spulab.schedule(text, **options).text)]
+
+
+def test_a_branch_to_a_plain_number_leaves_the_file_alone():
+    text = f".global f; f: {SLOW}; il $3,2; bra 32; il $3,100; bi $0"
+    assert [spu.call("f", 0, 3).value for spu in both(text)] == [2, 2]
+    assert spulab.schedule(text).functions[0].left_alone
+
+
+def test_a_load_from_a_number_within_the_file_leaves_it_alone():
+    text = f".global f; f: {SLOW}; il $6,0; lqd $3,0($6); bi $0"
+    before, after = (spu.call("f", 0, 3).result for spu in both(text))
+    assert before == after
+    assert not spulab.schedule(text.replace("il $6,0", "ila $6,0x20000")).functions[0].left_alone
+
+
+@pytest.mark.parametrize("members", [9, 40, 72])
+def test_every_register_that_could_hold_a_result_is_kept(members):
+    work = "".join(f"lqa $3,v+{16 * i}; mpy $3,$3,$4; stqa $3,v+{16 * i}\n" for i in range(30))
+    before, after = both(f".global f; f: {work} bi $0; .data; v: .space 480")
+    runs = [spu.call("f", *range(1, members + 1)) for spu in (before, after)]
+    assert (before.regs[3:75] == after.regs[3:75]).all()
+    assert runs[1].cycles < runs[0].cycles / 3
+
+
+def test_a_hint_that_is_added_brings_no_erratum():
+    tail = "wrch $SPU_WrOutMbox,$5; " * 60
+    text = (
+        f".global f; f: 1: {SLOW}; il $6,3; 2: ai $6,$6,-1; brnz $6,2b; {tail} ai $3,$3,-1; brnz $3,1b; bi $0"
+    )
+    assert [spu.call("f", 3, 3).warnings for spu in both(text)] == [[], []]
+
+
+def test_without_dual_issue_the_bound_counts_both_pipes():
+    pairs = "".join(f"a ${10 + i},$4,$5; rotqbyi ${30 + i},$4,1\n" for i in range(10))
+    text = f".global f; f: hbrr 2f,1f; lnop; 1: {pairs} a $4,$4,$4; ai $3,$3,-1; 2: brnz $3,1b; bi $0"
+    single = spulab.PROCESSORS["cbe"].changed(dual_issue=False)
+    assert spulab.schedule(text, cpu=single).functions[0].loops[0].bound == 23
+
+
+@pytest.mark.parametrize("text", ["f: bi $0\n# spulab: end", "f: bi $0\n# spulab: begin"])
+def test_a_marker_after_the_last_instruction_needs_its_partner(text):
+    with pytest.raises(spulab.SpuError, match="marked region"):
+        spulab.schedule(text)
