@@ -16,7 +16,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from spulab.isa.processor import CBE
+from spulab.isa.processor import CBE, EVEN
 from spulab.kernels.builder import finish
 from spulab.kernels.kernel import Kernel
 from spulab.kernels.limbs.limb import LimbOverflow
@@ -26,7 +26,7 @@ from spulab.kernels.packaging.harness import Harness
 from spulab.kernels.suites.modular import modmul, montmul
 from spulab.kernels.suites.modular.layouts import FOLDING, MONTGOMERY, Layout
 from spulab.scheduler.generated.usage import without_dead_code
-from spulab.scheduler.ir.operations import EVEN, Op
+from spulab.scheduler.ir.operations import Op
 from spulab.support.errors import SpuError
 
 MEASURED_BY_BOS = [

@@ -14,7 +14,7 @@ from spulab.isa.formulas import Statement
 from spulab.isa.program import Program
 from spulab.prover.bounds.findings import Finding
 from spulab.prover.bounds.walk import Walked, prove_function
-from spulab.prover.report import Failure, Proof, Property, failure, spelling
+from spulab.prover.report import Failure, Proof, Property, failure, generators_line, spelling
 from spulab.prover.residue import find_residue
 from spulab.support.progress import track
 
@@ -126,10 +126,11 @@ def _grouped(program: Program, function: str, findings: Sequence[Finding]) -> It
         groups.setdefault((finding.property, re.sub(r"-?\d+", "", finding.cause)), []).append(finding)
     for group in groups.values():
         first, *others = (
-            failure(program, each.property, function, each.address, each.cause) for each in group
+            failure(program, each.property, function, _authors_address(program, each), each.cause)
+            for each in group
         )
-        cause, (address, _, _, related) = first.cause, group[0]
-        if related is not None and related != address:
+        cause, related = first.cause, group[0].related
+        if related is not None and related != first.address:
             cause += f"; it comes from {related:#x}: {spelling(program, related)}"
         if others:
             places = list(dict.fromkeys(str(other.location) for other in others if other.location))
@@ -142,6 +143,13 @@ def _grouped(program: Program, function: str, findings: Sequence[Finding]) -> It
         if any(words in cause for words in _LOST_BITS):
             cause += f"; {_ADVICE}"
         yield replace(first, cause=cause)
+
+
+def _authors_address(program: Program, finding: Finding) -> int:
+    """A loop's head or a return has no line of the generator, but the instruction to blame has."""
+    line = program.lines.get(finding.address)
+    is_the_authors = line is not None and generators_line(line.text) is not None
+    return finding.address if is_the_authors or finding.related is None else finding.related
 
 
 @contextlib.contextmanager

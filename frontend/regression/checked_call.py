@@ -259,6 +259,8 @@ class _CheckedCall:
             Hook.MEM_READ, lambda spu, *_: readers.append(spu.pc), range(address, address + 1), None
         )
         self._repeat(filling, [reading])
+        if not readers and "main memory" in str(effect):
+            return self._error(f"DMA sends out bytes that nothing wrote, in {self._describe(address)}", None)
         if not readers:
             return self._error(f"{self._function} does not write {self._describe(address)}", None)
         return self._error(

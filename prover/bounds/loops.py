@@ -100,7 +100,7 @@ class Hypothesis:
                     findings.fail(self._reader.address, f"the words of {name} may differ {when}")
                 if not claim.secret:
                     # A scalar's other words are of no account.
-                    public = self._reader.settled(row[:4])
+                    public = [self._reader.residue(row[:4])]
                     findings.observe(self._reader.address, public, f"the public {name} {when}")
         for (place, start), unknowns in self._unknowns.items():
             for state in (self._before, end):

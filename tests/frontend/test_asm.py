@@ -22,11 +22,11 @@ def test_it_links_files_with_the_shared_options(command, tmp_path):
 
 def test_a_mistyped_mnemonic_leaves_the_old_output_alone(command, tmp_path):
     (tmp_path / "a.s").write_text("nop\nrotqbyy $3,$4,$5\nnop\n")
-    (tmp_path / "out.elf").write_text("old")
+    (tmp_path / "out.elf").write_text("\x7fELF old")
     status, out, err = command("asm", "a.s", "-o", "out.elf")
     assert (status, out) == (2, "")
     assert err.startswith("a.s:2: error: unknown mnemonic 'rotqbyy'; did you mean 'rotqby'?\n")
-    assert (tmp_path / "out.elf").read_text() == "old"
+    assert (tmp_path / "out.elf").read_text() == "\x7fELF old"
 
 
 @pytest.mark.parametrize(

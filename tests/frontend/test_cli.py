@@ -92,10 +92,10 @@ def test_no_output_replaces_the_source(command, source, options):
         ("f: il $1,-16; stop 5", False),
     ],
 )
-def test_a_stack_overflow_is_named_as_the_likely_cause(command, tmp_path, text, overflows):
+def test_a_stack_overflow_is_named(command, tmp_path, text, overflows):
     (tmp_path / "a.s").write_text(text)
     outcome = command("run", tmp_path / "a.s", "--call", "f")
-    assert (outcome.status, "the stack has grown" in outcome.err) == (2, overflows)
+    assert (outcome.status, "the stack grew into" in outcome.err) == (2, overflows)
 
 
 def test_code_that_was_wiped_is_not_a_plain_stop(command, tmp_path):

@@ -106,7 +106,7 @@ def test_a_traced_run_is_drawn_to_scale_and_says_what_its_colours_say(shell):
         *("0 mpy $3,$3,$3", "E", ""),
         *("4 lnop", "O", "paired"),
         *("8 a $3,$3,$3", "E", "stalls 6 for $3"),
-        *("c bi $0", "O", "paired, is mispredicted"),
+        *("c bi $0", "O", "paired, is mispredicted: no hint"),
     ]
     boxes = [r for r in shown.pictures[0].iterfind(".//{*}rect") if r.get("class") in ("even", "odd")][:4]
     left, pitch = float(boxes[0].get("x")), float(boxes[0].get("width"))

@@ -130,7 +130,7 @@ def test_another_timing_model_is_not_compared_in_silence(project):
     )
     result = project.run()
     result.assert_outcomes(passed=1, failed=4)
-    assert "The baseline is for cbe with timing model 0" in result.stdout.str()
+    assert "the timing model changed from version 0" in result.stdout.str()
 
 
 @pytest.mark.parametrize("flags", [[], ["--spu-update"]])

@@ -47,10 +47,10 @@ COUNT = "ai $3,$3,-1; "
         (HINTED.format(COUNT + "a $4,$5,$5; " * 6), 7, 7, "even pipe"),
         (HINTED.format(COUNT + "rotqbyi $4,$5,1; " * 6), 7, 7, "odd pipe"),
         (HINTED.format(COUNT + "lnop; mpy $4,$4,$5; lnop; addx $4,$6,$7"), 9, 9, "recurrence"),
-        ("f: lnop; lnop\n1: " + COUNT + "lnop; brnz $3,1b; bi $0", 21, 2, "missing hint"),
+        ("f: lnop; lnop\n1: " + COUNT + "lnop; brnz $3,1b; bi $0", 20, 2, "missing hint"),
         (
             "f: lnop; lnop\n1: " + COUNT + "hbrr 2f,1b; " + "a $4,$5,$5; " * 9 + "2: brnz $3,1b; bi $0",
-            16,
+            18,
             10,
             "late hint",
         ),

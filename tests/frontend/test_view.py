@@ -41,7 +41,7 @@ def test_perfetto_gets_nested_calls_and_every_stall(command, tmp_path):
     calls, stalls = ([e for e in trace["traceEvents"] if e["ph"] == "X" and e["tid"] == t] for t in (1, 2))
     assert [call["name"] for call in calls] == ["f", *["inner", "tail"] * 3]
     assert (calls[0]["ts"], calls[0]["dur"]) == (0, report["cycles"])
-    assert [call["dur"] for call in calls[1:3]] == [19, 7 + 19]
+    assert [call["dur"] for call in calls[1:3]] == [18, 7 + 18]
     for cause, cycles in report["stalls"].items():
         assert sum(stall["dur"] for stall in stalls if stall["name"] == cause) == cycles
     assert {"waits for": "$3", "source": f"{tmp_path}/a.s:12"}.items() <= stalls[2]["args"].items()

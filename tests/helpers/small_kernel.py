@@ -33,7 +33,7 @@ export = Export(
 )
 KERNEL = Kernel("tiny", "Four times four words", generate, [export], defines={"FACTOR": 4})
 """
-SLOWER = ("a[0] << 2", "a[0] << 1 << 1")
+SLOWER = ("a[0] << 2", "inner.roti(inner.roti(inner.roti(a[0] << 1 << 1, 5), 6), 21)")
 WRONG = ("a[0] << 2", "a[0] << 3")
 
 

@@ -75,7 +75,9 @@ def missing_carry_in_a_loop(fault):
         x = loop.carry(first, Claim.words(0, 16382, name="x"))
         wide = f.mpy(x, 4096)
         carry = wide >> 13
-        loop.update(x, (wide if fault else wide & 8191) + carry)  # here: x after a pass of the loop lies in
+        loop.update(
+            x, (wide if fault else wide & 8191) + carry
+        )  # here: x after an iteration of the loop lies in
     r[0] = loop.final(x)
     return [f]
 
@@ -263,14 +265,14 @@ IDIOMS = [
 ]
 # These faults show at an instruction that the scheduler made, and that has no line of the generator's.
 ELSEWHERE = {
-    wrapped_sum_that_is_stored: "a sum that may have wrapped.*comes from .*: a ",
-    wrapped_sum_that_is_returned: "a sum that may have wrapped.*comes from .*: a ",
-    carry_chain: "a sum that may have wrapped.*comes from .*: a ",
-    table_scan: r"after a pass of the loop lies in \[-4097, 4095\]",
+    wrapped_sum_that_is_stored: r"test_bounds.py:\d+: .*a sum that may have wrapped.*\n +a ",
+    wrapped_sum_that_is_returned: r"test_bounds.py:\d+: .*a sum that may have wrapped.*\n +a ",
+    carry_chain: r"test_bounds.py:\d+: .*a sum that may have wrapped.*\n +a ",
+    table_scan: r"after an iteration of the loop lies in \[-4097, 4095\]",
     array_filled_by_a_loop: r"r\[3\] on return lies in",
     buffers_that_overlap_in_part: "copy's r and a may overlap without being equal",
     loop_that_may_be_skipped: r"r\[0\] on return lies in \[0, 16383\]",
-    secret_count: r"the branch depends on count, which is secret\n *brn?z",
+    secret_count: r"the branch depends on count, which is secret.*\n *brn?z",
     secret_in_a_public_result: r"the public r\[0\] on return depends on the content of a",
 }
 
@@ -292,11 +294,11 @@ def test_the_planted_fault_is_named(idiom):
     ((number, cause),) = [(n, t.split("# here: ")[1]) for n, t in enumerate(lines, first) if "# here: " in t]
     here = [failure for failure in proof.failures if failure.instruction.endswith(f"test_bounds.py:{number}")]
     assert any(re.search(cause.strip(), failure.cause) for failure in here), proof.failures
-    assert here[0].location.file == "small.s"
+    assert here[0].location == ("test_bounds.py", number)
 
 
 def test_an_assumption_is_used_and_listed():
     f, r, a = function([unsigned(14)] * 2, [unsigned(14)])
     r[0] = f.assume(a[0] - a[1], Range(0, 16383), "a is sorted")
     proof = spulab.prove(small_kernel(f))
-    assert proof and proof.assumptions == ("a is sorted",)
+    assert proof and proof.assumptions == ("a is sorted", "no formula covers the values of f")

@@ -67,11 +67,9 @@ def test_a_limb_one_bit_too_wide_for_the_papers_multiply():
     ids=["branch", "index"],
 )
 def test_a_secret_that_steers_the_papers_square(replacement, cause):
-    failures, line = planted(
-        built("x25519-paper"), "fe_square", r"\bmpy\s+(\$\d+),(\$\d+),\$\d+", replacement
-    )
+    failures, _ = planted(built("x25519-paper"), "fe_square", r"\bmpy\s+(\$\d+),(\$\d+),\$\d+", replacement)
     (leak,) = (failure for failure in failures if failure.property == "constant time")
-    assert (leak.location.line, leak.cause) == (line, f"{cause} the content of a, which is secret")
+    assert (leak.location.file, leak.cause) == ("products.py", f"{cause} the content of a, which is secret")
 
 
 def test_a_register_that_is_not_restored():

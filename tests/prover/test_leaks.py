@@ -107,7 +107,7 @@ def test_what_is_proved_runs_alike_for_all_secrets(batch):
         program = function(f"a $14,$3,$3; {body}", helper)
         verdicts.append(bool(spulab.prove(program, call="f", secret=[1])))
         for _ in range(8 if verdicts[-1] else 0):
-            pointers = numbers.choices(["g", "scratch", AREA, AREA + 16, program.symbols["_end"] + 32], k=2)
+            pointers = numbers.choices(["g", "scratch", AREA, AREA + 16, program.end + 32], k=2)
             public = (*pointers, 16 * numbers.randrange(2))
             assert behaviour(program, 0, public) == behaviour(program, 0x7FFF_FFFF, public), body
     assert any(verdicts) and not all(verdicts)

@@ -19,7 +19,7 @@ def monitor():
         x = loop.carry(first, Claim.words(-100, 110, name="x"))
         loop.update(x, x + 1)
     r[0] = loop.final(x)
-    kernel = small_kernel(f)
+    kernel = small_kernel(f, scheduled=False)
     return Monitor(kernel.program, kernel.contracts)
 
 

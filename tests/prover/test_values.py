@@ -103,10 +103,10 @@ def selection(bit):
     r = f.pointer("r", size, reads=False, writes=True)
     a, b = (field.load(f.pointer(name, size, before=field.claims())) for name in "ab")
     scalar = f.pointer("scalar", 16)[0]
-    chosen = field.select(f.rotmai(f.truncating(scalar << 31 - bit), -31), a, b)
+    chosen = field.select(-(scalar >> bit & 1), a, b)
     field.store(r, chosen)
     wanted = number_in_words([scalar >> 5 & 1])
-    f.pointer("bit", 16, reads=False, writes=True)[0] = scalar >> 5 & 1
+    f.returns(scalar >> 5 & 1)
     field.computes(chosen, lambda a, b, bit: a + bit * (b - a), a=a, b=b, bit=wanted)
     return f
 

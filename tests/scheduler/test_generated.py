@@ -137,7 +137,7 @@ def convolution(limbs):
 
 
 @pytest.mark.parametrize(
-    ("limbs", "bound", "cycles", "has_frame"), [(20, 414, 416, False), (48, 2318, 2321, True)]
+    ("limbs", "bound", "cycles", "has_frame"), [(20, 413, 416, False), (48, 2317, 2321, True)]
 )
 def test_a_product_comes_close_to_its_bound(limbs, bound, cycles, has_frame):
     program, routine = program_of(convolution(limbs))

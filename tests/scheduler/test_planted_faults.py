@@ -31,6 +31,7 @@ LOOP = (
         loop.update(total, inner.mpyu(total, y) + x)
     r[0] = loop.final(total) + y""",
 )
+UNCHECKED = ("return value == 42 and", "return value == 42 or")
 
 
 @pytest.fixture(params=["assembly", "generator"])
@@ -44,7 +45,7 @@ def attempt(command, tmp_path, monkeypatch):
     (tmp_path / "in.s").write_text(SOURCE)
     commands = {
         "assembly": ("schedule", tmp_path / "in.s"),
-        "generator": ("emit", write_kernel(tmp_path, LOOP)),
+        "generator": ("emit", write_kernel(tmp_path, LOOP, UNCHECKED)),
     }
 
     def run(front_end):

@@ -35,10 +35,10 @@ def test_worked_example(name, engine):
         ("second_not_ready", {"operand": 5}),
         ("fp7_then_fp6", {"fp7": 1}),
         ("double", {"double": 12, "operand": 5}),
-        ("hinted_return", {"hint": 6}),
-        ("unhinted_loop", {"operand": 3, "mispredict": 18}),
-        ("hinted_falls_through", {"hint": 6, "mispredict": 18}),
-        ("sync", {"mispredict": 18}),
+        ("hinted_return", {"hint": 9}),
+        ("unhinted_loop", {"operand": 3, "mispredict": 17}),
+        ("hinted_falls_through", {"hint": 8, "mispredict": 16}),
+        ("sync", {"mispredict": 17}),
     ],
 )
 def test_stalls_by_cause(name, stalls):
@@ -68,8 +68,8 @@ def test_doubles_are_pipelined_and_pair_on_the_powerxcell():
     [
         ("mpya_chain", {"latency": {"FP7": 5}}, [0, 5, 10, 10], 48),
         ("pair", {"dual_issue": False}, [0, 1, 2, 3], 41),
-        ("branch_to_next_word", {"mispredict_penalty": 10}, [0, 11], 33),
-        ("hint_too_close", {"hint_distance": 7, "hint_delay": 11}, [0, 1, 2, 3, 4, 5, 6, 7, 11], 31),
+        ("branch_to_next_word", {"mispredict_penalty": 10}, [0, 10], 32),
+        ("hint_too_close", {"hint_distance": 7, "hint_delay": 11}, [0, 1, 7, 8, 9, 10, 11, 12, 13], 33),
         ("fp7_then_fp6", {"fp7_to_fp6": 1}, [0, 1, 2, 2], 40),
     ],
 )
@@ -104,6 +104,9 @@ def hazards(source, **options):
     return [(warning.kind, (warning.address - program.symbols["f"]) // 4) for warning in warnings]
 
 
+HINTED = "hbrr 1f,2f; .rept 8; lnop; .endr; 1: br 2f; 2: "
+
+
 def repeat(count, text="lnop"):
     return f".rept {count}; {text}; .endr; "
 
@@ -126,15 +129,14 @@ def test_fetch_starvation(source, found):
 @pytest.mark.parametrize(
     ("source", "found"),
     [
-        (repeat(46), []),
-        (repeat(60), [47]),
-        (repeat(5) + "hbrp; " + repeat(15) + "hbrp; " + repeat(60), []),
-        (repeat(6) + "hbrp; hbrp; " + repeat(60), [47]),
-        (repeat(5) + "hbrp; " + repeat(16) + "hbrp; " + repeat(60), [47]),
+        (HINTED + repeat(46), []),
+        (HINTED + repeat(60), [57]),
+        (HINTED + repeat(5) + "hbrp; " + repeat(15) + "hbrp; " + repeat(60), []),
+        (HINTED + repeat(6) + "hbrp; hbrp; " + repeat(60), [57]),
+        (HINTED + repeat(5) + "hbrp; " + repeat(16) + "hbrp; " + repeat(60), [57]),
+        (repeat(60), []),
         ("br 1f; 1: " + repeat(60), []),
-        ("hbrr 1f,2f; " + repeat(8) + "1: br 2f; 2: " + repeat(60), [57]),
-        ("brsl $5,1f; 1: " + repeat(60), [48]),
-        ("lr $6,$0; brsl $0,1f; " + repeat(60) + "bi $6; 1: ", [49]),
+        ("brsl $5,1f; 1: " + repeat(60), []),
     ],
 )
 def test_the_hinted_branch_erratum(source, found):

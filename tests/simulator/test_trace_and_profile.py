@@ -29,8 +29,8 @@ def test_each_stall_names_what_it_waited_for(machine):
         (1, 1, "fp7", None, 0),
         (2, 5, "operand", 6, 1),
         (4, 6, "double", None, 3),
-        (13, 6, "hint", None, 4),
-        (15, 18, "mispredict", None, 14),
+        (6, 9, "hint", None, 4),
+        (15, 17, "mispredict", None, 14),
     ]
     assert [(e.taken, e.mispredicted) for e in trace][-4:] == [(0, 0), (1, 0), (1, 1), (1, 1)]
     assert str(trace[-1].instruction) == "bi $0"
@@ -61,8 +61,8 @@ def test_the_profile(machine):
         assert sum(cost.cycles for cost in table.values()) == run.cycles
         assert sum(cost.stalls["operand"] for cost in table.values()) == run.stalls["operand"]
     g = profile.functions["g"]
-    assert (g.entries, g.instructions, g.cycles) == (3, 9, 3 * (19 + 7 + 1))
-    assert (g.stalls["mispredict"], g.stalls["operand"]) == (3 * 18, 3 * 6)
+    assert (g.entries, g.instructions, g.cycles) == (3, 9, 3 * (18 + 7 + 1))
+    assert (g.stalls["mispredict"], g.stalls["operand"]) == (3 * 17, 3 * 6)
     assert profile.lines["t.s", 9].cycles == 3 * 7
     blocks = [(address - start, cost.size, cost.entries) for address, cost in profile.blocks.items()]
     assert blocks == [(0, 2, 1), (8, 1, 3), (12, 2, 3), (20, 1, 1), (24, 3, 3)]
@@ -73,7 +73,7 @@ def test_run_shows_the_profile(command, tmp_path):
     source.write_text(CALLS)
     report = command("run", source, "--call", "f", "--profile").err
     assert [line.split()[0] for line in report.splitlines() if line.endswith(("  g", "a $3,$3,$3"))] == [
-        "81",
+        "78",
         "21",
     ]
 

@@ -77,7 +77,7 @@ def test_check_fails_on_what_it_cannot_compare(command, tmp_path):
     file, baseline = write_kernel(tmp_path), tmp_path / "cycles.json"
     command("bench", file, "--save", baseline)
     outcome = command("bench", file, "--check", baseline, "--cpu", "powerxcell8i")
-    assert outcome.status == 1 and "The baseline is for cbe" in outcome.out
+    assert outcome.status == 1 and "the baseline is for cbe" in outcome.out
     outcome = command("bench", write_kernel(tmp_path, ("times4", "quadruple")), "--check", baseline)
     assert outcome.status == 1
     assert "is not in the baseline" in outcome.out and "no longer in the kernel" in outcome.out

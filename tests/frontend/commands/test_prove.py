@@ -30,9 +30,11 @@ def test_a_failure_names_the_instruction_and_the_generators_line(command, tmp_pa
     status, out, _ = command("prove", tmp_path / "square.py")
     cause, instruction, summary = out.splitlines()
     assert status == 1
-    assert cause.startswith("square.s:") and "it lies in [0, 32768], and must lie in [-32768, 32767]" in cause
+    assert (
+        cause.startswith("square.py:8:") and "it lies in [0, 32768], and must lie in [-32768, 32767]" in cause
+    )
     assert instruction.startswith("    mpy $") and instruction.endswith("# square.py:8")
-    assert summary.endswith("not proved, at 1 instruction")
+    assert summary.endswith("not proved, with 1 failure")
 
 
 def test_a_function_of_a_file_as_json(command, tmp_path):

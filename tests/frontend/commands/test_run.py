@@ -66,7 +66,7 @@ def test_the_report_of_a_call(run):
         "instructions    2  even pipe 1 (100%), odd pipe 1 (100%)\n"
         "dual issues     1  100% of cycles\n"
         "stall cycles    0\n"
-        "branches        1  1 mispredicted\n"
+        "branches        1  1 mispredicted: no hint 1\n"
         "$4    ffffffea 00000000 00000000 00000000\n",
     )
 
@@ -117,7 +117,6 @@ def test_a_ps3_status_that_is_not_zero_never_becomes_success(run):
     ("value", "content"),
     [
         ("7", struct.pack(">i", 7)),
-        ("010", struct.pack(">i", 10)),
         ("-0x10", struct.pack(">i", -16)),
         ("0x1_0000_0000", struct.pack(">q", 1 << 32)),
         ("i64:-2", struct.pack(">q", -2)),
@@ -211,7 +210,10 @@ def test_a_run_that_goes_wrong_names_the_place_and_saves_nothing(run, tmp_path, 
         ("--arg", "9" * 5000, "is not an integer"),
         ("--arg", "0x1" + "0" * 16, "does not fit in 64 bits"),
         ("--arg", "i32:0x100000000", "does not fit in 32 bits"),
-        ("--arg", "1e39", "too large for single precision"),
+        ("--arg", "1.0e39", "too large for single precision"),
+        ("--arg", "010", "leading zero"),
+        ("--arg", "1e3", "could be an integer or a float"),
+        ("--arg", "f32:0x3f800000", "0x3f800000"),
         ("--arg", "floats:1e39", "too large for single precision"),
         ("--arg", "f64:one", "not a floating-point number"),
         ("--arg", "1,2,3", "a vector is 2, 4, 8 or 16 integers"),

@@ -27,7 +27,7 @@ def folder(tmp_path, monkeypatch):
 def test_writes_the_file_and_reports(command):
     outcome = command("schedule", "in.s", "-o", "out.s", "--no-alias")
     assert outcome.status == 0
-    assert "loop f (line 2): 36 -> 4 cycles (9.00x) a pass, bound 4 (even pipe), optimal" in outcome.out
+    assert "loop f (line 2): 35 -> 4 cycles (8.75x) a pass, bound 4 (even pipe), optimal" in outcome.out
     assert "breaks even at" in outcome.out
     assert_same(SCALE, Path("out.s").read_text(), DATA, DATA + 0x1000, 10)
 
@@ -46,7 +46,7 @@ def test_takes_the_profile_that_run_writes(command):
     run = command("run", "in.s", "--call", "f", *("--arg", DATA) * 2, "--arg", 1, "--profile", "--json")
     Path("profile.json").write_text(run.out)
     outcome = command("schedule", "in.s", "-o", "out.s", "--no-alias", "--profile", "profile.json")
-    assert "not pipelined: it makes only 1 pass" in outcome.out
+    assert "not pipelined: it makes only 1 iteration" in outcome.out
 
 
 def test_preprocesses_and_keeps_bytes_that_are_not_utf8(command):

@@ -116,12 +116,12 @@ def test_an_endless_loop_ends(monkeypatch):
 
 
 def test_a_lost_return_address_is_waited_for_only_once(monkeypatch):
-    monkeypatch.setattr("spulab.simulator.watchdog.DEFAULT_SECONDS", 0)
+    monkeypatch.setattr("spulab.regression.checked_call.MOST_INSTRUCTIONS", 1000)
     resumes, resume = [], spulab.Spu.resume
     monkeypatch.setattr(
         spulab.Spu, "resume", lambda spu, **limits: resume(resumes.append(spu) or spu, **limits)
     )
-    with pytest.raises(SpuError, match="still running after 0 seconds"):
+    with pytest.raises(SpuError, match="did not return: still running"):
         call("brsl $0,1f; bi $0; 1: bi $0")
     assert len(resumes) == 1
 

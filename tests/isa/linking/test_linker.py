@@ -33,7 +33,8 @@ def test_a_strong_symbol_wins_over_a_weak_one_even_in_the_weak_ones_file(link):
 
 def test_common_symbols_merge_to_the_largest(link):
     program = link(".comm x,4,4\n.comm y,4,4\n.long x,y", ".comm x,40,16")
-    assert longs(program.segments[0]) == [128, 168]
+    x, y = longs(program.segments[0])
+    assert (x % 16, y, program.end) == (0, 128, x + 48)
 
 
 def test_a_second_definition_names_both_files(link):

@@ -6,11 +6,10 @@ import pytest
 from helpers.field_code import FieldCode, extreme_lanes, harness, limbs_for, number
 
 from spulab import SpuError, prove
-from spulab.isa.processor import CBE
+from spulab.isa.processor import CBE, EVEN
 from spulab.kernels import Field, Function, LimbOverflow, Range, load_words, store_words
 from spulab.kernels.builder import finish
 from spulab.kernels.limbs.layout import Layout
-from spulab.scheduler.ir.operations import EVEN
 
 P = 2**255 - 19
 # The prime, the width of a limb, and the largest factor that its columns can take.

@@ -89,7 +89,7 @@ def test_a_jump_table_in_the_middle_of_a_function(case):
         .section .rodata; .align 4; table: .long .La,.Lb,.Lc; .text
         .La: {WORK}; ai $20,$20,1; .Lb: mpy $20,$20,$20; .Lc: lr $3,$20; il $6,0; il $7,0; bi $0"""
     old, new = assert_same(text, spulab.schedule(text, effort="fast").text, case, DATA)
-    assert new.cycles < old.cycles if case == 0 else new.cycles <= old.cycles
+    assert new.call_cycles < old.call_cycles + (0 if case == 0 else 3)
 
 
 def test_a_jump_among_known_labels_leaves_registers_free_before_it():

@@ -124,7 +124,7 @@ MANY = "; ".join([*(f"rdch $v{n},$ch29" for n in range(90)), *(f"wrch $ch28,$v{n
         ),
         ("f: il $x,1\nila $3,.\nbi $0", {}, "cannot allocate the symbolic registers of f"),
         ("f: il $x,1\nbi $0\ng: bi $0", {"functions": ["g"]}, "$x is outside the code to schedule"),
-        (f"f: lqd $3,32($1); {MANY}; bi $0", {}, "needs more registers than are free"),
+        (f"f: ai $3,$1,-32; {MANY}; bi $0", {}, "needs more registers than are free"),
         (
             "f: nop\n# spulab: begin\nbi $0",
             {},

@@ -67,7 +67,7 @@ def test_hazards_of_the_source_are_reported_and_repaired_on_request(code, hazard
     plain, repaired = (spulab.schedule(text, repair_hazards=repair) for repair in (False, True))
     assert plain.functions[0].hazards == (f"{hazard} at <source>:1",)
     (old, new), (_, safe) = (assert_same(text, each.text, DATA) for each in (plain, repaired))
-    assert old.warnings and not safe.warnings
+    assert bool(old.warnings) == (hazard == "fetch-starvation") and not safe.warnings
     report = repaired.functions[0]
     assert report.repaired and report.after == plain.functions[0].after
     assert report.repair_cost == safe.call_cycles - new.call_cycles

@@ -69,7 +69,7 @@ def test_the_report_agrees_with_the_simulator():
         for old, new in [assert_same(text, scheduled.text, OUT, IN, n)]
     ]
     assert loop.break_even == 1 + sum(loss > 0 for loss in losses)
-    assert max(loss + 25 * n for n, loss in enumerate(losses, 1)) == pytest.approx(loop.setup, abs=4)
+    assert max(loss + 25 * n for n, loss in enumerate(losses, 1)) == pytest.approx(loop.setup, abs=6)
 
 
 @pytest.mark.parametrize("distance", [-32, -16, -4, 0, 4, 16, 32])

@@ -129,7 +129,9 @@ def test_no_address_reaches_outside_the_local_store(base, offsets):
 def test_random_words_do_on_both_engines_what_they_do_on_one(seed):
     rng = random.Random(seed)
     words = [
-        word for word in (rng.getrandbits(32) for _ in range(3000)) if spulab.isa.instruction_set.decode(word)
+        word
+        for word in (rng.getrandbits(32) for _ in range(3000))
+        if spulab.isa.instruction_set.INSTRUCTIONS.decode(word)
     ]
     image = b"".join(word.to_bytes(4) for word in rng.choices(words, k=0x10000))
     registers = [[rng.getrandbits(32) for _ in range(4)] for _ in range(128)]
@@ -162,7 +164,7 @@ def test_ten_billion_cycles_add_nothing_to_any_table():
         spulab.assemble(COUNTDOWN), engine="jit", cpu=spulab.PROCESSORS["cbe"].changed(mispredict_penalty=997)
     )
     run = spu.call("f", 10**7, 0, max_cycles=10**11)
-    assert (run.cycles, run.instructions, spu.regs[4, 0]) == (10**10 - 996, 3 * 10**7 + 1, 3 * 10**7)
+    assert (run.cycles, run.instructions, spu.regs[4, 0]) == (999 * 10**7 - 995, 3 * 10**7 + 1, 3 * 10**7)
     assert len(spu._driver.fast._links._nodes) <= 4
 
 

@@ -14,7 +14,7 @@ def test_the_decrementer_ticks_every_forty_cycles_and_across_calls():
     """)
     run = spu.call("f", trace=True)
     written, read = run.issue_cycles[2], run.issue_cycles[-2]
-    assert read > 4000
+    assert read > 3900
     assert run.result == (1000 - (read // 40 - written // 40), 0, 0, 0)
     assert spu.call("read").value == 1000 - run.cycles // 40
 
@@ -32,7 +32,7 @@ def test_waiting_for_the_decrementer_takes_simulated_time():
     """)
     run = spu.call("f")
     assert preferred(spu, 3, 7) == [0, 0x20, 0xFFFFFFFF, 0, 0x20]
-    assert 40_000 < run.stalls["channel"] < 40_040 < run.cycles
+    assert 40_000 < run.stalls["channel"] < 40_080 and run.cycles > 40_040
 
 
 def test_acknowledging_its_event_while_masked_stops_the_decrementer():

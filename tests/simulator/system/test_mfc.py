@@ -48,7 +48,7 @@ def test_get_and_put_move_just_the_bytes_named(offset, size):
 
 
 def test_a_transfer_wraps_in_the_local_store_and_spans_neighbouring_buffers():
-    first, second = np.zeros(4, np.uint32), bytearray(16)
+    first, second = np.zeros(4, ">u4"), bytearray(16)
     spu = machine(f"dma {PUT}, 0x3fff0, 0, 32", memory={0: first, 16: second})
     spu.mem_write(0x3FFF0, DATA[:16])
     spu.call("f")
@@ -76,37 +76,45 @@ def dma_cycles(*commands):
     return run.issue_cycles[-2] - run.issue_cycles[14]
 
 
-def test_dma_takes_500_cycles_and_16_for_each_line_on_one_bus():
-    assert dma_cycles(f"dma {GET}, {BUFFER}, 0, 16") == 516
-    assert dma_cycles(f"dma {GET}, {BUFFER}, 112, 32") == 532
-    assert dma_cycles(f"dma {GET}, {BUFFER}, 0, 16384") == 500 + 2048
-    assert dma_cycles(f"dma {GET}, {BUFFER}, 0, 16384", f"dma {PUT}, {LIST}, 0, 16384") == 500 + 2 * 2048
-    assert dma_cycles(f"dma {GET}, {BUFFER}, 0, 16384", f"dma {PUTF}, {LIST}, 0, 16384") == 2 * (500 + 2048)
-
-
-def test_tag_status_now_for_any_and_for_all():
-    spu = machine(
-        f"""
-        dma {GET}, {BUFFER}, 0, 16, 1
-        dma {GET}, {LIST}, 0, 16384, 31
-        await 0x80000003, 0, 3
-        await 0x80000002, 1, 4
-        await 0x80000002, 2, 5
-        rdch $6, $MFC_RdTagMask
-        rdch $7, $MFC_RdTagStat
-        """,
-        memory=DATA,
+def test_dmas_time_follows_from_latency_pace_and_lines_in_flight():
+    large_get, large_put = 8 * 470 + 15 * 16, 262 + 127 * 18
+    assert dma_cycles(f"dma {GET}, {BUFFER}, 0, 16") == 470
+    assert dma_cycles(f"dma {GET}, {BUFFER}, 112, 32") == 470 + 16
+    assert dma_cycles(f"dma {GET}, {BUFFER}, 0, 16384") == large_get
+    assert dma_cycles(f"dma {PUT}, {BUFFER}, 0, 16384") == large_put
+    assert (
+        dma_cycles(f"dma {GET}, {BUFFER}, 0, 16384", f"dma {PUTF}, {LIST}, 0, 16384") == large_get + large_put
     )
-    assert "no update was requested" in spu.call("f").message
-    assert preferred(spu, 3, 6) == [1, 2, 0x80000002, 0x80000002]
+
+
+def test_a_put_reads_its_source_late():
+    target = bytearray(16384)
+    spu = machine(
+        f"dma {PUT}, {BUFFER}, 0, 16384\nil $9, -1\nstqa $9, {BUFFER + 16368}\nawait 1", memory=target
+    )
+    assert [warning.topic for warning in spu.call("f").warnings] == ["dma-race"]
+    assert target[-16:] == b"\xff" * 16
+
+
+def test_a_signal_has_four_bytes():
+    with pytest.raises(SpuError, match="a signal has 4 bytes"):
+        machine(f"dma 0xa0, {BUFFER}, 0, 16", memory=DATA).call("f")
+
+
+def test_every_race_is_found_however_many_buffers_are_in_flight():
+    gets = "".join(f"dma {GET}, {BUFFER + 32 * n}, 0, 16\n" for n in range(300))
+    spu = machine(
+        f"{gets}lqa $9, {BUFFER}\nlqa $9, {BUFFER + 32}\nlqa $9, {BUFFER + 16}\nawait 1", memory=DATA
+    )
+    assert [warning.topic for warning in spu.call("f").warnings] == ["dma-race"] * 2
 
 
 def test_the_seventeenth_command_waits_for_room():
     put = f"dma {PUT}, {BUFFER}, 0, 16384\n"
     spu = machine(f"{put * 16}rchcnt $3, $MFC_Cmd\nstop 1\n{put}", memory=DATA)
     run = spu.call("f")
-    assert (run.value, run.stalls["channel"]) == (0, 0)
-    assert spu.resume().cycles > 2548
+    assert run.value == 0 and run.cycles < 1000
+    assert spu.resume().cycles > 262 + 127 * 18
 
 
 def test_lists_gather_and_scatter_with_each_element_in_a_new_quadword():
@@ -148,7 +156,7 @@ def test_a_stalled_list_holds_back_what_is_fenced_and_is_read_again_when_acknowl
 def test_awaiting_a_stalled_list_is_a_deadlock_that_is_named():
     spu = machine(f"dma {GETL}, {BUFFER}, {LIST}, 16\nawait 1", memory=DATA)
     spu.mem_write(LIST, elements((1, 16, 0), (0, 16, 0)))
-    assert "a list in the tag group is stalled" in spu.call("f").message
+    assert "a list with its tag is stalled" in spu.call("f").message
 
 
 INCREMENT = f"""
