@@ -13,6 +13,7 @@ from spulab.scheduler.ir.function import Function, Loop
 
 if TYPE_CHECKING:
     from spulab.scheduler.layout.code import Layout, Pipelined
+    from spulab.scheduler.pipelining.body import LoopSteps
     from spulab.scheduler.pipelining.search import Outcome
 
 
@@ -23,6 +24,8 @@ class Settings:
     pipeline: bool = True
     repair_hazards: bool = False
     executor: Executor | None = None
+    restructure: bool = True
+    """Whether loops may be unrolled, and branches turned into selects."""
     reorder: bool = True
     """Off, a generated function keeps its generator's order, and gets no padding and no hints."""
 
@@ -52,6 +55,8 @@ class Compilation:
     settings: Settings
     address: int = 0
     """Where the function would start if no padding came before it."""
+    forms: dict[Loop, list[LoopSteps]] = field(default_factory=dict)
+    """Of each loop that can be pipelined, the most promising first."""
     plans: dict[Loop, LoopPlan] = field(default_factory=dict)
     """For each innermost loop."""
     layout: Layout | None = None

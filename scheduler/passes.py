@@ -12,6 +12,10 @@ from spulab.scheduler.ir import dump
 from spulab.scheduler.layout.choose import lay_out
 from spulab.scheduler.layout.frame import settle_frame
 from spulab.scheduler.layout.wipe import wipe
+from spulab.scheduler.optimise.hoist import hoist_invariants, merge_counters
+from spulab.scheduler.optimise.select import select_instead_of_branching
+from spulab.scheduler.optimise.simplify import simplify_blocks
+from spulab.scheduler.optimise.unroll import unroll_loops
 from spulab.scheduler.pipelining.driver import pipeline_loops
 from spulab.support.errors import SpuError, did_you_mean, shorten
 
@@ -29,11 +33,16 @@ def _build_loop_tree(compilation: Compilation) -> None:
 
 PASSES = (
     Pass("loops", _build_loop_tree, dump.as_given),
+    Pass("select", select_instead_of_branching, dump.as_given, only_for_speed=True),
+    Pass("unroll", unroll_loops, dump.as_given, only_for_speed=True),
+    Pass("simplify", simplify_blocks, dump.as_given, only_for_speed=True),
     Pass("values", make_values, dump.over_values),
     Pass("balance", balance_blocks, dump.over_values, only_for_speed=True),
     Pass("schedule", schedule_blocks, dump.scheduled, only_for_speed=True),
     Pass("frame", settle_frame, dump.scheduled),
     Pass("wipe", wipe, dump.scheduled),
+    Pass("hoist", hoist_invariants, dump.loop_forms, only_for_speed=True),
+    Pass("merge", merge_counters, dump.loop_forms, only_for_speed=True),
     Pass("pipeline", pipeline_loops, dump.scheduled, only_for_speed=True),
     Pass("layout", lay_out, dump.laid_out),
 )

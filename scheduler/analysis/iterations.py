@@ -14,10 +14,15 @@ _MOST_COUNTED = 64
 
 def few_iterations(loop: Loop) -> int | None:
     """By its tally, or else by following its counter."""
-    if (tally := loop.blocks[-1].tally) and tally.executed > tally.taken:
-        count = round(tally.executed / (tally.executed - tally.taken))
+    if count := mean_iterations(loop):
         return count if count <= _MOST_COUNTED else None
     return _count(loop) if loop.is_chain else None
+
+
+def mean_iterations(loop: Loop) -> int | None:
+    tally = loop.blocks[-1].tally
+    exits = tally.executed - tally.taken if tally else 0
+    return round(tally.executed / exits) if tally and exits else None
 
 
 def _count(loop: Loop) -> int | None:

@@ -11,22 +11,23 @@ from typing import Any
 from spulab.isa.assembler.driver import Assembler, SourceOptions
 from spulab.isa.assembler.statements import parse_file
 from spulab.isa.processor import ProcessorLike, processor
-from spulab.scheduler.assembly.lifting import Lifter
+from spulab.scheduler.assembly.lifting import Lifter, claims_about
 from spulab.scheduler.assembly.liveness import MOST_RESULTS
 from spulab.scheduler.assembly.output import Printer
-from spulab.scheduler.assembly.profiles import read_profile
+from spulab.scheduler.assembly.profiles import apply_profile
 from spulab.scheduler.assembly.reading import read
 from spulab.scheduler.assembly.report import Scheduled
 from spulab.scheduler.assembly.reporting import report_on
 from spulab.scheduler.assembly.source import Source, offsets_of
+from spulab.scheduler.assembly.variants import fastest
 from spulab.scheduler.block.search import Effort
-from spulab.scheduler.check.claims import WrongSchedule, items_of
+from spulab.scheduler.check.claims import Counterpart, WrongSchedule, items_of
 from spulab.scheduler.check.decoding import Assembled
-from spulab.scheduler.check.file import Kept, Rewritten, WrongFunction, check_file
-from spulab.scheduler.compilation import Compilation, Settings
+from spulab.scheduler.check.file import Kept, Restructured, Rewritten, WrongFunction, check_file
+from spulab.scheduler.compilation import Settings
 from spulab.scheduler.ir.function import Function
 from spulab.scheduler.layout.code import as_written
-from spulab.scheduler.passes import Dump, run_passes
+from spulab.scheduler.passes import Dump
 from spulab.simulator.profile import Profile
 from spulab.support.errors import Location, SpuError, did_you_mean, shorten
 from spulab.support.progress import track
@@ -65,7 +66,8 @@ def schedule(
     options = SourceOptions(include_dirs, defines or {}, defsyms or {}, preprocess, settings.cpu.instructions)
     source = read(parse_file(text, name, options, symbolic_registers=True))
     _select(source, [functions] if isinstance(functions, str) else functions, name)
-    tallies = {} if profile is None else read_profile(profile, source)
+    if profile is not None:
+        apply_profile(profile, source)
     lifter = Lifter(source, _result_counts(source, results), settings.cpu)
     printer = Printer(source, name, settings.cpu)
 
@@ -73,9 +75,8 @@ def schedule(
     for function in track(source.functions, "Scheduling"):
         if not function.symbolic and not any(block.selected for block in function.blocks):
             continue
-        lifter.lift(function, tallies, no_alias=no_alias)
-        compilation = Compilation(function, settings, printer.advance_to(function))
-        run_passes(compilation, dumped)
+        lifter.lift(function, no_alias=no_alias)
+        compilation = fastest(function, settings, printer.advance_to(function), dumped)
         reports.append(report_on(compilation, lifter.liveness.results(function)))
         if layout := compilation.layout:
             section, spans = (
@@ -83,10 +84,24 @@ def schedule(
                 (offsets_of(function), printer.replace(function, layout)),
             )
             items = list(items_of(as_written(function))), list(items_of(layout))
-            rewritten.append(Rewritten(function.name, section, *spans, *items, lifter.claims(function)))
+            between = _restructured(compilation.function)
+            rewritten.append(
+                Rewritten(function.name, section, *spans, *items, claims_about(function), between)
+            )
     output = printer.finish()
     _check(source, output, printer.kept, rewritten, settings, name)
     return Scheduled(text=output, cpu=settings.cpu.name, functions=tuple(reports), dump=str(dumped or ""))
+
+
+def _restructured(function: Function) -> Restructured | None:
+    if function.original is None:
+        return None
+    counterparts = {
+        block.index: Counterpart(block.stands_for, block.covers, block.assumes)
+        for block in function.blocks
+        if block.stands_for is not None
+    }
+    return Restructured(list(items_of(as_written(function))), counterparts, claims_about(function))
 
 
 def _check(

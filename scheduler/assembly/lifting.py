@@ -20,7 +20,7 @@ from spulab.scheduler.assembly.source import Source
 from spulab.scheduler.assembly.symbolic import choose_registers
 from spulab.scheduler.block.driver import allocatable, named_registers
 from spulab.scheduler.check.claims import Claims, Places
-from spulab.scheduler.ir.function import BasicBlock, Function, Tally
+from spulab.scheduler.ir.function import BasicBlock, Function
 from spulab.scheduler.ir.operations import target_of
 
 
@@ -39,9 +39,11 @@ class Lifter:
             if is_constant(label) and label.section not in written
         }
 
-    def lift(self, function: Function, tallies: Mapping[BasicBlock, Tally], *, no_alias: bool) -> None:
+    def lift(self, function: Function, *, no_alias: bool) -> None:
         for block in function.blocks:
-            block.tally = tallies.get(block)
+            is_computed = block.flow is Flow.JUMP and block.code[-1].definition.indirect
+            block.jumps_to_a_label = is_computed and block not in self.trackers[function].returns
+            block.needed_outside = frozenset(members(self.liveness.outside(block)))
             block.live_in = frozenset(members(self.liveness.before[block]))
             block.live_out = frozenset(members(self.liveness.after(block)))
             block.entered_from_outside = self.graph.is_reached_from_outside(block)
@@ -51,21 +53,12 @@ class Lifter:
         )
         function.register_of = choose_registers(function, self.liveness, self.cpu.registers)
         function.spill_area = self._room_below_the_stack(function)
-        if function.spill_area and not function.symbolic and not wipes_registers(function):
+        function.may_borrow = (
+            bool(function.spill_area) and not function.symbolic and not wipes_registers(function)
+        )
+        if function.may_borrow:
             kept_throughout = frozenset.intersection(*(block.live_in for block in function.blocks))
             function.borrowable = (kept_throughout - named_registers(function)) & allocatable(self.cpu)
-
-    def claims(self, function: Function) -> Claims:
-        def places(mask: int) -> Places:
-            names = list(members(mask))
-            return dict(zip(map(function.register_of.__getitem__, names), names, strict=True))
-
-        return Claims(
-            {block.index: places(self.liveness.before[block]) for block in function.blocks},
-            {block.index: places(self.liveness.outside(block)) for block in function.blocks},
-            function.entries,
-            function.spill_area,
-        )
 
     def _expect_branches(self, function: Function) -> None:
         """From a profile, or else guessed. Only speed depends on it."""
@@ -141,3 +134,15 @@ def _scheduled_together(function: Function) -> list[tuple[BasicBlock, ...]]:
     innermost = [span for span in spans if not any(other[0] in span[1:] for other in spans)]
     in_loops = {block for span in innermost for block in span}
     return innermost + [(block,) for block in function.blocks if block not in in_loops]
+
+
+def claims_about(function: Function) -> Claims:
+    def places(names: frozenset[int]) -> Places:
+        return {function.register_of[name]: name for name in sorted(names)}
+
+    return Claims(
+        {block.index: places(block.live_in) for block in function.blocks},
+        {block.index: places(block.needed_outside) for block in function.blocks},
+        function.entries,
+        function.spill_area,
+    )

@@ -14,6 +14,7 @@ from spulab.isa.instruction_set import Flow, Memory, Unit
 from spulab.isa.traits import address_carriers, linear_form, only_chooses, word_shift
 from spulab.scheduler.analysis.sums import address_sources
 from spulab.scheduler.assembly.calls import CallGraph
+from spulab.scheduler.assembly.distances import size_when_linked
 from spulab.scheduler.assembly.source import Source
 from spulab.scheduler.ir.function import BasicBlock, Function
 from spulab.scheduler.ir.operations import ANYWHERE, FIRST_SYMBOLIC, READ_ONLY, Op, symbol_and_offset
@@ -213,7 +214,7 @@ def pin_measured_code(trackers: Sequence[Tracker], graph: CallGraph) -> None:
 def _pin_for_fixed_addresses(tracker: Tracker, source: Source) -> None:
     """A load or a store at a plain number that lies within the file sees what the layout put there."""
     function = tracker.function
-    size = sum(len(section.data) for section in source.assembled.sections if section.loaded)
+    size = size_when_linked(source)
     for (index, position), origins in tracker.addresses.items():
         access = function.blocks[index].code[position]
         base = None if origins else _largest_number(function, address_sources(access))

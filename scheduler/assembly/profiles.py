@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from spulab.scheduler.assembly.source import Source
-from spulab.scheduler.ir.function import BasicBlock, Tally
+from spulab.scheduler.ir.function import Tally
 from spulab.simulator.profile import PROFILE_FORMAT_VERSION, Profile
 from spulab.support.errors import SpuError
 
 
-def read_profile(profile: Profile | Mapping[str, Any], source: Source) -> dict[BasicBlock, Tally]:
+def apply_profile(profile: Profile | Mapping[str, Any], source: Source) -> None:
     """`profile` is a run's, or its `to_dict()`, or a report that has that under "profile"."""
     try:
         profile = profile.to_dict() if isinstance(profile, Profile) else dict(profile.get("profile", profile))
@@ -30,20 +30,27 @@ def read_profile(profile: Profile | Mapping[str, Any], source: Source) -> dict[B
             for row in profile["branches"]
             if row["function"] in source.blocks
         ]
+        runs = [
+            (source.blocks[row["function"]], int(row["offset"]), int(row["size"]), int(row["entries"]))
+            for row in profile.get("blocks", ())
+            if row["function"] in source.blocks
+        ]
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         raise SpuError("this is not a profile from `spulab run --profile --json`") from None
     ends = {
         (source.extents[b.function].section, b.offset + 4 * len(b.code) - 4): b
         for b in source.branches.values()
     }
-    tallies = {}
     for start, offset, tally in rows:
         block = ends.get((source.extents[start.function].section, start.offset + offset))
         if block is None:
             raise SpuError(
                 f"the profile is of other code: {start.function.name} has no branch at {offset:#x}"
             )
-        tallies[block] = tally
-    if not tallies:
+        block.tally = tally
+    if not rows:
         raise SpuError("the profile has no branch of this file's functions")
-    return tallies
+    for start, offset, size, entries in runs:
+        for block in start.function.blocks:
+            if 0 <= block.offset - start.offset - offset < 4 * size:
+                block.entries = entries

@@ -14,6 +14,7 @@ from spulab.scheduler.compilation import Compilation, LoopPlan
 from spulab.scheduler.ir.function import Loop
 from spulab.scheduler.layout import costs
 from spulab.scheduler.layout.arrange import source_hazards
+from spulab.scheduler.layout.estimate import likely_route, route_cycles
 from spulab.simulator.timing.step import call_cycles
 
 
@@ -24,11 +25,9 @@ def report_on(compilation: Compilation, results: int | None) -> FunctionReport:
 
 class _Reporter:
     def __init__(self, compilation: Compilation) -> None:
-        self.compilation, self.function, self.cpu = (
-            compilation,
-            compilation.function,
-            compilation.settings.cpu,
-        )
+        self.compilation, self.cpu = compilation, compilation.settings.cpu
+        self.function = compilation.function.original or compilation.function
+        self.is_restructured = self.function is not compilation.function
         self.baseline = costs.Baseline(self.function, self.cpu)
         self.old = self.baseline.layout
         self.new = compilation.unrepaired or self.old
@@ -37,11 +36,12 @@ class _Reporter:
     def report(self, results: int | None) -> FunctionReport:
         function = self.function
         before = after = repair_cost = bound = None
-        if self.baseline.paths:
+        if self.baseline.paths and not self.is_restructured:
             before, after, repaired = (
                 self.baseline.call_costs(layout)[0].call_cycles for layout in (self.old, self.new, self.final)
             )
             repair_cost, bound = repaired - after, self._bound()
+        source = dataclasses.replace(self.compilation, function=function)
         kept = "all" if results is None else _spell_registers(results)
         timed_loops = (loop for loop in function.loops if loop.innermost and self.baseline.iterations(loop))
         return FunctionReport(
@@ -56,9 +56,7 @@ class _Reporter:
             optimal=bound is not None and after is not None and after <= bound,
             results="" if function.pinned else kept,
             loops=tuple(map(self._loop_report, timed_loops)),
-            hazards=tuple(
-                f"{hazard.value} at {block.location}" for hazard, block in source_hazards(self.compilation)
-            ),
+            hazards=tuple(f"{hazard.value} at {block.location}" for hazard, block in source_hazards(source)),
             repaired=self.final is not self.new,
             repair_cost=repair_cost or 0,
         )
@@ -83,16 +81,18 @@ class _Reporter:
         return call_cycles(self.cpu, cycles, return_mispredicted=not is_hinted)
 
     def _loop_report(self, loop: Loop) -> LoopReport:
-        plan = self.compilation.plans.get(loop, LoopPlan())
-        analysis, unrolling = costs.analysed(self.new, loop, self.cpu)
+        new = costs.counterpart(loop, self.compilation.function)
+        plan, factor = self.compilation.plans.get(new, LoopPlan()), new.head.covers
+        analysis, copies = costs.analysed(self.new, new, self.cpu)
+        unrolling = copies * factor
         after, bound, limit = analysis.cycles / unrolling, analysis.bound / unrolling, analysis.bound_by
         outcome, stages, proved = plan.outcome, 1, bound
-        if outcome and outcome.limits.recurrence > bound:
-            bound = outcome.limits.recurrence
+        if outcome and outcome.limits.recurrence / factor > bound:
+            bound = outcome.limits.recurrence / factor
             limit = Limit.MEMORY if outcome.limits.through_memory else Limit.RECURRENCE
         if outcome:
-            proved = max(bound, Fraction(outcome.least_interval))
-        is_pipelined = loop.head in self.new.kernel_of
+            proved = max(bound, Fraction(outcome.least_interval, factor))
+        is_pipelined = new.head in self.new.kernel_of
         if is_pipelined and outcome and outcome.expansion:
             stages = outcome.expansion.timetable.stages
         report = LoopReport(
@@ -106,13 +106,35 @@ class _Reporter:
             stages=stages,
             unrolling=unrolling,
             note="" if is_pipelined else plan.note,
-            repair_cost=float(costs.steady_iterations(self.final, loop, self.cpu)[0] - after),
+            repair_cost=float(costs.steady_iterations(self.final, new, self.cpu)[0] / factor - after),
         )
-        if self.new is self.old or not loop.is_chain or not loop.paths[0].outcomes:
+        if self.new is self.old or not new.is_chain or not new.paths[0].outcomes:
             return report
-        period = range(stages + 1, stages + 1 + unrolling)
-        setup, break_even = costs.setup_cost(self.old, self.new, loop, period, self.cpu)
+        period = range(stages * factor + 1, stages * factor + 1 + unrolling)
+        counts = range(1, period.stop)
+        if self.is_restructured:
+            routes = [likely_route(self.function, {loop.blocks[-1]: count}) for count in counts]
+            times = [
+                [route_cycles(each, route, self.cpu) for route in routes] for each in (self.new, self.old)
+            ]
+        else:
+            times = [costs.loop_cycles(each, loop, counts, self.cpu) for each in (self.new, self.old)]
+        losses = {count: late - early for count, late, early in zip(counts, *times, strict=True)}
+        setup, break_even = _setup_cost(losses, self.baseline.iterations(loop)[0] - after, period)
         return dataclasses.replace(report, setup=setup, break_even=break_even)
+
+
+def _setup_cost(losses: dict[int, int], gain: Fraction, period: range) -> tuple[int, int | None]:
+    """The set-up beyond the source's, and the count that breaks even. The losses repeat with `period`."""
+    setup = max(round(losses[count] + gain * count) for count in period)
+    last_loss = max((count for count, loss in losses.items() if loss > 0), default=0)
+    for count in period:
+        if losses[count] > 0:
+            if gain <= 0:
+                return setup, None
+            laps = -(-losses[count] // (gain * len(period))) - 1
+            last_loss = max(last_loss, count + laps * len(period))
+    return setup, last_loss + 1
 
 
 def _spell_registers(mask: int) -> str:

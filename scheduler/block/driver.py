@@ -83,7 +83,7 @@ def renamed(
 ) -> tuple[tuple[Op, ...], Op | None]:
     """Its instructions and its branch over values, with no copies. `held` follows each register's value."""
     ops = []
-    for op in block.ops:
+    for op in block.work:
         sources = tuple(held[register] for register in op.sources)
         if op.result is None:
             ops.append(op.renamed(None, sources))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -60,6 +60,15 @@ class Claims:
     """At each cut, in the source's names."""
     keeps_flags: bool = True
     """Whether floating point whose result is unused must be done all the same."""
+
+
+class Counterpart(NamedTuple):
+    block: int
+    """The source's, at whose start the same registers hold the same values."""
+    covers: int
+    """How often the source comes to the next cut's counterpart, before the new code has got there."""
+    assumes: Sequence[Op]
+    """Code whose last result is not zero here."""
 
 
 def items_of(layout: Layout) -> Iterator[Item]:

@@ -4,15 +4,16 @@ that lies between."""
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from spulab.isa.assembler.expressions import offsets_in, settle
 from spulab.isa.instruction_set import Flow
 from spulab.isa.linking.objects import Binding, Fixup, Offset, Section
-from spulab.scheduler.check.claims import Claims, Item, WrongSchedule
+from spulab.scheduler.check.claims import Claims, Counterpart, Item, WrongSchedule
 from spulab.scheduler.check.decoding import Assembled, spelt
 from spulab.scheduler.check.function import check_function
-from spulab.scheduler.ir.operations import Op
+from spulab.scheduler.ir.operations import Op, target_of
 from spulab.scheduler.optimise.rewrites import POOL_SECTION, pooled
 
 
@@ -24,6 +25,14 @@ class Kept(NamedTuple):
     new_start: int
 
 
+class Restructured(NamedTuple):
+    """The function between the source and the result, if its blocks were changed."""
+
+    items: Sequence[Item]
+    counterparts: Mapping[int, Counterpart]
+    claims: Claims
+
+
 class Rewritten(NamedTuple):
     name: str
     section: Section
@@ -32,6 +41,7 @@ class Rewritten(NamedTuple):
     source: Sequence[Item]
     result: Sequence[Item]
     claims: Claims
+    restructured: Restructured | None = None
 
 
 class WrongFunction(WrongSchedule):
@@ -62,9 +72,29 @@ def check_file(old: Assembled, new: Assembled, kept: Sequence[Kept], rewritten: 
             source = old.decoded(function.source, function.section, function.span.start)
             result = new.decoded(function.result, sections[function.section], function.new_span.start)
             check_pooled_constants(new, result)
-            check_function(source, result, function.claims)
+            if between := function.restructured:
+                from spulab.scheduler.check.restructured import check_restructured
+
+                items = _spelt_as(source, function.source, between.items)
+                check_restructured(source, items, between.counterparts, function.claims)
+                check_function(items, result, between.claims)
+            else:
+                check_function(source, result, function.claims)
         except WrongSchedule as fault:
             raise WrongFunction(function.name, fault) from fault
+
+
+def _spelt_as(decoded: Sequence[Item], planned: Sequence[Item], items: Sequence[Item]) -> list[Item]:
+    """With the values that the assembler gave the source's expressions. A wrong guess can only be refused."""
+    ops = ([item for item in row if isinstance(item, Op)] for row in (planned, decoded))
+    values = {(old.definition, old.immediates): new.immediates for old, new in zip(*ops, strict=True)}
+    labels = {item for item in items if isinstance(item, str)}
+    return [
+        replace(item, immediates=values.get((item.definition, item.immediates), item.immediates))
+        if isinstance(item, Op) and target_of(item) not in labels
+        else item
+        for item in items
+    ]
 
 
 def check_pooled_constants(file: Assembled, items: Sequence[Item]) -> None:

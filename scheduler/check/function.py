@@ -31,7 +31,7 @@ _MOST_STEPS = 2_000_000
 _MOST_TESTS = 4000
 
 
-class _Code:
+class Code:
     def __init__(self, items: Sequence[Item]) -> None:
         self.items = items
         self.labels = {item: index for index, item in enumerate(items) if isinstance(item, str)}
@@ -39,8 +39,8 @@ class _Code:
 
 
 @dataclass
-class _Run:
-    code: _Code
+class Run:
+    code: Code
     position: int
     is_source: bool
     world: World
@@ -65,7 +65,7 @@ class _Run:
             return World(self.world.terms).run(maker, [self.read(source) for source in maker.sources])
         return self.world.terms.named("unknown", self.is_source, place)
 
-    def fork(self, position: int) -> _Run:
+    def fork(self, position: int) -> Run:
         return replace(
             self, position=position, world=self.world.fork(), held=dict(self.held), written=set(self.written)
         )
@@ -128,19 +128,19 @@ class _Run:
 
 def check_function(source: Sequence[Item], result: Sequence[Item], claims: Claims) -> None:
     """Raises `WrongSchedule` unless `result` does what `source` does."""
-    before, after = _Code(source), _Code(result)
+    before, after = Code(source), Code(result)
     for label in sorted(claims.entries):
-        if label not in after.labels or _cut_at(before, before.labels[label]) != _cut_at(
+        if label not in after.labels or cut_at(before, before.labels[label]) != cut_at(
             after, after.labels[label]
         ):
             raise WrongSchedule(f"{label} does not lead to its block")
-    if _cut_at(after, 0) != 0:
+    if cut_at(after, 0) != 0:
         raise WrongSchedule("the function does not start with its first block")
     for block in after.cuts:
         _Comparison(before, after, claims, block).run()
 
 
-def _cut_at(code: _Code, position: int) -> int | None:
+def cut_at(code: Code, position: int) -> int | None:
     for index in range(position, len(code.items)):
         item = code.items[index]
         if isinstance(item, Cut):
@@ -158,8 +158,8 @@ class _Head(NamedTuple):
 
 
 class _Path(NamedTuple):
-    source: _Run
-    result: _Run
+    source: Run
+    result: Run
     outcomes: tuple[bool, ...]
     """Of the tests so far: whether each found zero."""
     head: _Head | None
@@ -168,7 +168,7 @@ class _Path(NamedTuple):
 class _Comparison:
     """From one cut."""
 
-    def __init__(self, before: _Code, after: _Code, claims: Claims, block: int) -> None:
+    def __init__(self, before: Code, after: Code, claims: Claims, block: int) -> None:
         self.before, self.after, self.claims, self.block = before, after, claims, block
         self.terms = Terms()
         self.terms.stand_ins = {
@@ -176,16 +176,16 @@ class _Comparison:
             for name, (group, offset) in claims.shared_pointers.get(block, {}).items()
         }
 
-    def _source(self) -> _Run:
+    def _source(self) -> Run:
         start = self.before.cuts[self.block] + 1
-        return _Run(self.before, start, True, World(self.terms), {}, self.block, self.claims)
+        return Run(self.before, start, True, World(self.terms), {}, self.block, self.claims)
 
-    def _result(self, source: _Run) -> _Run:
+    def _result(self, source: Run) -> Run:
         """The result at the cut, in the state that corresponds to the source's."""
         held = {place: source.read(name) for place, name in self.claims.at_cut[self.block].items()}
         frame = None if self.claims.frame is None else source.read(self.claims.frame)
         start = self.after.cuts[self.block] + 1
-        return _Run(self.after, start, False, source.world.fork(), held, self.block, self.claims, frame)
+        return Run(self.after, start, False, source.world.fork(), held, self.block, self.claims, frame)
 
     def run(self) -> None:
         source = self._source()
@@ -217,7 +217,7 @@ class _Comparison:
         for lap in laps:
             self._check_lap(*lap)
 
-    def _branch(self, source: _Run, result: _Run, new: Op | None) -> list[tuple[bool, tuple[_Run, _Run]]]:
+    def _branch(self, source: Run, result: Run, new: Op | None) -> list[tuple[bool, tuple[Run, Run]]]:
         old = source.advance()
         outside = self.claims.needed_outside[source.block]
         if not isinstance(old, Op) or new is None:
@@ -228,7 +228,7 @@ class _Comparison:
         if list(map(source.read, old.sources)) != list(map(result.read, new.sources)):
             raise WrongSchedule(f"'{spell(new)}' has other operands than in the source")
         if old.definition.flow is not Flow.CONDITIONAL or source.target(old) is None:
-            if self._transfer(source, old) != self._transfer(result, new):
+            if transfer_of(source, old) != transfer_of(result, new):
                 raise WrongSchedule(f"'{spell(new)}' is not the source's '{spell(old)}'")
             self._compare(
                 source, result, {place: name for place, name in outside.items() if place != old.result}
@@ -249,33 +249,23 @@ class _Comparison:
                 raise WrongSchedule(f"'{spell(new)}' leads to the wrong place")
         return onward
 
-    def _transfer(self, run: _Run, branch: Op) -> tuple[object, ...]:
-        """A call to a place within the function is known by its block, whatever label it has."""
-        inside = run.target(branch) if branch.definition.flow.is_branch else None
-        if inside is None:
-            return branch.definition, branch.result, branch.immediates
-        block = _cut_at(run.code, inside)
-        if block is None:
-            raise WrongSchedule(f"'{spell(branch)}' leads into the middle of a block")
-        return branch.definition, branch.result, block
-
-    def _check_coming_back(self, source: _Run, result: _Run, branch: Op) -> None:
+    def _check_coming_back(self, source: Run, result: Run, branch: Op) -> None:
         """After a call or a `stop`."""
         if branch.definition.flow is Flow.JUMP:
             return
-        following = _cut_at(self.before, source.position)
-        if following != _cut_at(self.after, result.position):
+        following = cut_at(self.before, source.position)
+        if following != cut_at(self.after, result.position):
             raise WrongSchedule(f"'{spell(branch)}' comes back to the wrong block")
         if branch.definition.flow is Flow.STOP and following is not None:
             self._compare(source, result, self.claims.at_cut[following])
 
-    def _compare(self, source: _Run, result: _Run, places: Places) -> None:
-        _compare_effects(source, result)
+    def _compare(self, source: Run, result: Run, places: Places) -> None:
+        compare_effects(source, result)
         for place, name in places.items():
             if source.read(name) != result.read(place):
                 raise WrongSchedule(f"{_spell_place(place)} has the wrong value after block {source.block}")
 
-    def _check_lap(self, lapped: _Run, outcomes: tuple[bool, ...], in_prologue: int) -> None:
+    def _check_lap(self, lapped: Run, outcomes: tuple[bool, ...], in_prologue: int) -> None:
         """P;K against B^n;P."""
         in_kernel = len(outcomes) - in_prologue
         if not in_kernel or outcomes[in_kernel:] != outcomes[:in_prologue]:
@@ -286,17 +276,28 @@ class _Comparison:
         again = _follow(self._result(source), outcomes[:in_prologue])
         if again.advance(marks=True) != KernelHead() or again.position != lapped.position:
             raise WrongSchedule("the prologue does not lead to the kernel")
-        _compare_effects(again, lapped)
+        compare_effects(again, lapped)
         for place in sorted(lapped.inputs, key=_spell_place):
             if again.read(place) != lapped.read(place):
                 raise WrongSchedule(f"{_spell_place(place)} has the wrong value when the kernel starts again")
+
+
+def transfer_of(run: Run, branch: Op) -> tuple[object, ...]:
+    """A call to a place within the function is known by its block, whatever label it has."""
+    inside = run.target(branch) if branch.definition.flow.is_branch else None
+    if inside is None:
+        return branch.definition, branch.result, branch.immediates
+    block = cut_at(run.code, inside)
+    if block is None:
+        raise WrongSchedule(f"'{spell(branch)}' leads into the middle of a block")
+    return branch.definition, branch.result, block
 
 
 def _spell_place(place: Place) -> str:
     return f"the slot at {place.offset}($1)" if isinstance(place, Slot) else f"${place}"
 
 
-def _follow(run: _Run, outcomes: Sequence[bool]) -> _Run:
+def _follow(run: Run, outcomes: Sequence[bool]) -> Run:
     for zero in outcomes:
         test = run.advance()
         position = run.next_position(test, zero) if isinstance(test, Op) else None
@@ -306,7 +307,7 @@ def _follow(run: _Run, outcomes: Sequence[bool]) -> _Run:
     return run
 
 
-def _compare_effects(expected: _Run, found: _Run) -> None:
+def compare_effects(expected: Run, found: Run) -> None:
     for term, op in found.world.done.items():
         if term not in expected.world.done:
             raise WrongSchedule(f"'{spell(op)}' is not done so, or not in that order, in the source")

@@ -13,6 +13,8 @@ from spulab.isa.traits import linear_form, sets_float_flags
 from spulab.scheduler.ir.operations import ANYWHERE, READ_ONLY, Op, is_effect, is_move, symbol_and_offset
 from spulab.scheduler.optimise.rewrites import TABLE, Bytes, as_constant, bytes_of, pooled, rearranged
 
+_WORD = 1 << 32
+_LONGEST_SUM = 8
 _Parts = Sequence[tuple[int, int]]
 """Terms, each with its factor."""
 
@@ -29,9 +31,7 @@ class Terms:
         self._numbers: dict[Hashable, int] = {}
         self._store_bits: dict[int, int] = {}
         self._bytes: dict[int, Bytes] = {}
-        self._offset_from: dict[int, tuple[int, int]] = {}
-        """For a term that is another plus one number in every word, those two."""
-        self._summands: dict[int, tuple[int, _Parts]] = {}
+        self.summands: dict[int, tuple[int, _Parts]] = {}
         self._expanded: dict[int, tuple[Counter[int], int]] = {}
         self.stand_ins: Mapping[int, tuple[int, int]] = {}
         """As far as overlaps go, each of these pointers may be taken for another term plus an offset."""
@@ -52,29 +52,35 @@ class Terms:
             return self.named(op.definition.mnemonic, op.immediates, *sources)
         constant, parts = self._with_symbols(linear.constant, linear.unknowns)
         for source, factor in zip(sources, linear.factors, strict=True):
-            content = self._constant(source)
+            content = self.constant(source)
             if content and content == content[:4] * 4:
                 constant += factor * int.from_bytes(content[:4])
             else:
                 parts.append((source, factor))
-        if len(parts) == 1 and parts[0][1] == 1:
-            return self._plus(parts[0][0], constant)
-        term = self.named(op.definition.mnemonic, op.immediates, *sources)
-        self._summands[term] = constant, parts
+        return self._sum(constant, parts)
+
+    def _sum(self, constant: int, parts: _Parts) -> int:
+        """In a normal form, so that a frame's push and pop cancel, and so do equal steps of two pointers."""
+        flat: Counter[int] = Counter()
+        total = constant
+        for term, factor in parts:
+            offset, inner = self.summands.get(term, (0, [(term, 1)]))
+            total += factor * offset
+            for part, own in inner:
+                flat[part] += factor * own
+        if len(flat) <= _LONGEST_SUM:
+            constant, parts = total, list(flat.items())
+        parts = sorted((term, factor % _WORD) for term, factor in parts if factor % _WORD)
+        constant %= _WORD
+        if not parts:
+            return self._of_bytes(tuple(constant.to_bytes(4)) * 4)
+        if not constant and len(parts) == 1 and parts[0][1] == 1:
+            return parts[0][0]
+        term = self.named("sum", constant, *parts)
+        self.summands[term] = constant, parts
         return term
 
-    def _plus(self, term: int, number: int) -> int:
-        """So that a frame's push and its pop cancel."""
-        base, offset = self._offset_from.get(term, (term, 0))
-        offset = (offset + number) % (1 << 32)
-        if not offset:
-            return base
-        total = self.named("plus", base, offset)
-        self._offset_from[total] = base, offset
-        self._summands[total] = offset, [(base, 1)]
-        return total
-
-    def _constant(self, term: int) -> bytes | None:
+    def constant(self, term: int) -> bytes | None:
         return as_constant(self._bytes[term]) if term in self._bytes else None
 
     def _of_bytes(self, form: Bytes) -> int:
@@ -98,7 +104,7 @@ class Terms:
     def _expand(self, constant: int, parts: _Parts) -> tuple[Counter[int], int]:
         factors: Counter[int] = Counter()
         for term, factor in parts:
-            if content := self._constant(term):
+            if content := self.constant(term):
                 constant += factor * int.from_bytes(content[:4])
                 continue
             inner, offset = self._expanded.get(term) or (Counter([term]), 0)
@@ -111,11 +117,11 @@ class Terms:
         # A term's number is higher than those of its parts, so rising order works from the inside out.
         needed, waiting = set(), list(sources)
         for term in waiting:
-            if term in self._summands and term not in self._expanded and term not in needed:
+            if term in self.summands and term not in self._expanded and term not in needed:
                 needed.add(term)
-                waiting += (part for part, _ in self._summands[term][1])
+                waiting += (part for part, _ in self.summands[term][1])
         for term in sorted(needed):
-            self._expanded[term] = self._expand(*self._summands[term])
+            self._expanded[term] = self._expand(*self.summands[term])
         constant, symbols = self._with_symbols(0, immediates)
         return _reduced(*self._expand(constant, [*symbols, *((source, 1) for source in sources)]))
 

@@ -14,7 +14,21 @@ if TYPE_CHECKING:
 
 
 def as_given(compilation: Compilation) -> str:
-    return _function(compilation, lambda block: _values(block.values) if block.values else _code(block.code))
+    def body(block: BasicBlock) -> Iterable[str]:
+        if block.simplified is not None:
+            return _code([*block.simplified, *filter(None, [block.branch])])
+        return _values(block.values) if block.values else _code(block.code)
+
+    return _function(compilation, body)
+
+
+def loop_forms(compilation: Compilation) -> str:
+    lines = [f"function {compilation.function.name}"]
+    for loop, (form, *_) in compilation.forms.items():
+        lines += (f"    {line}" for line in _code(form.ahead))
+        lines.append(f"{loop.head.label}:")
+        lines += (f"    {spell(step if isinstance(step, Op) else step.branch)}" for step in form.steps)
+    return "\n".join(lines)
 
 
 def over_values(compilation: Compilation) -> str:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from spulab.isa.abi import STACK_POINTER
 from spulab.isa.assembler.statements import Statement
@@ -20,6 +20,21 @@ class Tally(NamedTuple):
 
     executed: int
     taken: int
+
+
+class Decision(NamedTuple):
+    """One step of a route through a function."""
+
+    branch: str
+    outcome: bool | str
+    """Whether a test finds zero, or the label that a computed jump leads to."""
+
+
+class Change(Protocol):
+    """Of a function's blocks."""
+
+    def translate(self, decisions: Sequence[Decision]) -> list[Decision]:
+        """The same route, through the new blocks."""
 
 
 class SharedPointer(NamedTuple):
@@ -67,6 +82,8 @@ class BasicBlock:
     live_in: frozenset[int] = frozenset()
     live_out: frozenset[int] = frozenset()
     """A call has written its link register by then."""
+    needed_outside: frozenset[int] = frozenset()
+    """If control leaves the function from it, or calls."""
     shared_pointers: Mapping[int, SharedPointer] = field(default_factory=dict)
     """By register, at the head of a loop."""
     likely: bool = False
@@ -74,7 +91,19 @@ class BasicBlock:
     may_hint: bool = True
     """A hint exposes its target to the erratum, so that must be code that expects it or can be mended."""
     tally: Tally | None = None
+    entries: int | None = None
+    """How often it ran, by a profile."""
+    jumps_to_a_label: bool = False
+    """Whether it ends in a computed jump that is no return."""
 
+    stands_for: int | None = None
+    """In a function whose blocks were changed: the author's block, at whose start the state is the same."""
+    covers: int = 1
+    """How many of that one's iterations it does."""
+    assumes: Sequence[Op] = ()
+    """Code whose last result is not zero at its start."""
+
+    simplified: list[Op] | None = None
     values: Block | None = None
     """The same work over values that are written once, with the registers at its ends as parameters."""
     balanced: Block | None = None
@@ -94,6 +123,11 @@ class BasicBlock:
     def ops(self) -> list[Op]:
         """What it computes before its branch."""
         return [op for op in self.code if not op.definition.is_filler and not ends_block(op)]
+
+    @property
+    def work(self) -> list[Op]:
+        """What is left of `ops` to do."""
+        return self.ops if self.simplified is None else self.simplified
 
     @property
     def location(self) -> Location:
@@ -176,6 +210,11 @@ class Function:
     """Whether a loop may load ahead of the test that decides if the source would have."""
     frame: Frame | None = None
     wipe: Wipe | None = None
+    may_borrow: bool = False
+    """Whether registers may be saved in the spill area to make room."""
+    original: Function | None = field(default=None, repr=False)
+    """The author's, if this is a copy with `changes`."""
+    changes: list[Change] = field(default_factory=list)
 
     @property
     def has_baseline(self) -> bool:

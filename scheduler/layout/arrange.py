@@ -18,7 +18,7 @@ from spulab.scheduler.layout.origin import best_origin
 def source_hazards(compilation: Compilation) -> list[Found]:
     """Those of the author's own code."""
     function = compilation.function
-    if function.frame:
+    if function.frame or function.original:
         return []
     hinted = {name for block in function.blocks if block.hinted_from_outside for name in block.names}
     return find_hazards(as_written(function).fragments, compilation.settings.cpu, hinted)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 from spulab.isa.instruction_set import Flow
 from spulab.scheduler.block.place import HINT_REACH, with_prefetches
 from spulab.scheduler.compilation import Compilation, Treatment
 from spulab.scheduler.ir.function import BasicBlock, Loop
-from spulab.scheduler.layout.arrange import Arranger
+from spulab.scheduler.layout.arrange import Arranger, source_hazards
 from spulab.scheduler.layout.code import Layout, fragment_for
 from spulab.scheduler.layout.costs import Baseline
 from spulab.scheduler.layout.hazards import find_hazards
@@ -41,6 +43,15 @@ def lay_out(compilation: Compilation) -> None:
         compilation.layout = arranger.repaired(layout or baseline.layout)
         if not _hints_reach(compilation.layout):
             raise SpuError("repairing its hazards would put a hint out of reach", function.location)
+
+
+def adds_no_fault(compilation: Compilation, layout: Layout) -> bool:
+    """Whether its hints reach, and it has no kind of hazard that the source lacks."""
+    function, cpu = compilation.function, compilation.settings.cpu
+    source = replace(compilation, function=function.original or function)
+    old = Counter(hazard for hazard, _ in source_hazards(source))
+    new = Counter(hazard for hazard, _ in find_hazards(layout.fragments, cpu, function.entries))
+    return _hints_reach(layout) and new <= old
 
 
 def _in_order(compilation: Compilation) -> Layout:

@@ -68,6 +68,14 @@ class Baseline:
         return sum(cost.call_cycles for cost in new) > sum(cost.call_cycles for cost in old)
 
 
+def counterpart(loop: Loop, function: Function) -> Loop:
+    """The loop that does most of this one's iterations, in a copy of its function with changed blocks."""
+    if function.original is None:
+        return loop
+    candidates = (other for other in function.loops if other.head.stands_for == loop.head.index)
+    return max(candidates, key=lambda other: other.head.covers)
+
+
 def _lap(layout: Layout, loop: Loop, path: Path) -> tuple[list[Visit], int]:
     """The loop's code once, and how many passes that is."""
     start = layout.start_of[loop.head]
@@ -106,20 +114,3 @@ def loop_cycles(layout: Layout, loop: Loop, counts: Sequence[int], cpu: Processo
         clock.run(layout.walk(layout.start_of[loop.head], leaving, until))
         cycles.append(clock.next_cycle)
     return cycles
-
-
-def setup_cost(old: Layout, new: Layout, loop: Loop, period: range, cpu: Processor) -> tuple[int, int | None]:
-    """The set-up beyond the source's, and the pass count that breaks even. Costs repeat with `period`."""
-    counts = range(1, period.stop)
-    gain = steady_iterations(old, loop, cpu)[0] - steady_iterations(new, loop, cpu)[0]
-    times = (loop_cycles(layout, loop, counts, cpu) for layout in (new, old))
-    losses = {count: after - before for count, after, before in zip(counts, *times, strict=True)}
-    setup = max(round(losses[count] + gain * count) for count in period)
-    last_loss = max((count for count, loss in losses.items() if loss > 0), default=0)
-    for count in period:
-        if losses[count] > 0:
-            if gain <= 0:
-                return setup, None
-            laps = -(-losses[count] // (gain * len(period))) - 1
-            last_loss = max(last_loss, count + laps * len(period))
-    return setup, last_loss + 1

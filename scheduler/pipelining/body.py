@@ -33,6 +33,10 @@ def instruction_of(step: Step) -> Op:
     return step.branch if isinstance(step, Exit) else step
 
 
+def reads_of(step: Step) -> tuple[int, ...]:
+    return (*step.branch.sources, *step.live) if isinstance(step, Exit) else step.sources
+
+
 @dataclass(frozen=True)
 class LoopSteps:
     """A pass runs the steps in order and starts again. Their registers may be symbolic."""
@@ -42,12 +46,25 @@ class LoopSteps:
     """The machine register of each register that is live at the head or at an exit."""
     free: frozenset[int]
     """Machine registers that may hold anything, unless a value that the loop leaves alone is in them."""
-    constants: Mapping[int, Op] = field(default_factory=dict)
-    """What to load into machine registers before the first pass."""
+    ahead: tuple[Op, ...] = ()
+    """What runs before the first iteration. Each result has a name of its own, and a machine register if the
+    steps read it."""
+    spilled: Mapping[int, int] = field(default_factory=dict)
+    """The slots of the borrowed registers whose values the steps reload."""
     borrowed: frozenset[int] = frozenset()
     """Those of `free` that cost a save and a restore, and so are used last."""
     shared_pointers: Mapping[int, SharedPointer] = field(default_factory=dict)
     early_loads: bool = True
+
+    def unused_registers(self) -> list[int]:
+        """The free ones that hold nothing at the loop's head, the cheapest first."""
+        written: set[int | None] = set()
+        heads = {register for op in self.ahead for register in op.sources}
+        for step in self.steps:
+            heads.update(register for register in reads_of(step) if register not in written)
+            written.add(instruction_of(step).result)
+        busy = {self.register_of[head] for head in heads if head in self.register_of} | self.spilled.keys()
+        return sorted(self.free - busy, key=lambda register: (register in self.borrowed, -register))
 
 
 class Use(NamedTuple):

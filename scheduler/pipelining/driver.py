@@ -14,7 +14,7 @@ from spulab.scheduler.layout import costs
 from spulab.scheduler.layout.arrange import Arranger
 from spulab.scheduler.layout.code import Layout
 from spulab.scheduler.layout.costs import Baseline
-from spulab.scheduler.pipelining.loops import FragmentWriter, obstacle, steps_of
+from spulab.scheduler.pipelining.loops import FragmentWriter, obstacle
 from spulab.scheduler.pipelining.search import pipeline
 
 _WORTH_PIPELINING = Fraction(99, 100)
@@ -82,12 +82,13 @@ def _choose_plain(compilation: Compilation, arranger: Arranger, loops: list[Loop
 
 def _try_to_pipeline(compilation: Compilation, loop: Loop, cycles: Fraction) -> None:
     settings, plan = compilation.settings, compilation.plans[loop]
-    steps = steps_of(loop, settings)
-    outcome = pipeline(steps, settings.cpu, settings.effort, settings.executor, to_beat=math.ceil(cycles))
+    function = compilation.function
+    spill_area = function.spill_area if function.may_borrow else range(0)
+    outcome = pipeline(compilation.forms[loop], settings, spill_area, to_beat=math.ceil(cycles))
     plan.outcome = outcome
     if outcome.expansion:
         try:
-            plan.pipelined = FragmentWriter(loop, outcome.expansion, steps.borrowed, settings).write()
+            plan.pipelined = FragmentWriter(loop, outcome.expansion, settings).write()
             return
         except OutOfRegisters:
             pass

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from spulab.scheduler.ir.operations import FIRST_SYMBOLIC, Block, Op, move
-from spulab.scheduler.pipelining.body import Exit, Invariant, LoopSteps, Source, Use
+from spulab.scheduler.pipelining.body import Exit, Invariant, LoopSteps, Source, Use, reads_of
 from spulab.scheduler.pipelining.registers import Timetable
 
 
@@ -37,6 +37,7 @@ class Expansion:
     kernel: tuple[Stretch, ...]
     timetable: Timetable
     unrolling: int
+    loop: LoopSteps
 
 
 def expand(
@@ -48,11 +49,12 @@ def expand(
         return None
     filled = timetable.stages - 1
     return Expansion(
-        writer.setup(loop.constants),
+        writer.setup(loop),
         tuple(writer.stretches(range(filled))),
         tuple(writer.stretches(range(filled, filled + unrolling))),
         timetable,
         unrolling,
+        loop,
     )
 
 
@@ -94,12 +96,21 @@ class _Writer:
             writes[place].append(-1)
         return True
 
-    def setup(self, constants: Mapping[int, Op]) -> Block:
+    def setup(self, loop: LoopSteps) -> Block:
         places = {place: self.initial[instance] for instance, place in self.parked.items()}
-        loads = {register: op.renamed(FIRST_SYMBOLIC + register, ()) for register, op in constants.items()}
-        entry = {own_register: own_register for own_register in places.values()}
-        exit = places | {register: FIRST_SYMBOLIC + register for register in loads}
-        return Block(tuple(loads.values()), entry, exit, frozenset(self.body.free))
+        made = {op.result for op in loop.ahead}
+        ops = tuple(
+            op.renamed(
+                op.result, tuple(name if name in made else loop.register_of[name] for name in op.sources)
+            )
+            for op in loop.ahead
+        )
+        read = {name for step in loop.steps for name in reads_of(step)}
+        inputs = {register for op in ops for register in op.sources} - made
+        entry = {register: register for register in sorted({*places.values(), *inputs})}
+        staying = {register: register for register in inputs.difference(self.body.free)}
+        exit = staying | places | {loop.register_of[name]: name for name in sorted(read) if name in made}
+        return Block(ops, entry, exit, frozenset(self.body.free))
 
     def stretches(self, intervals: range) -> Iterator[Stretch]:
         period = self.timetable.period

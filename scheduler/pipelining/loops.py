@@ -59,7 +59,7 @@ def obstacle(loop: Loop) -> str | None:
 def _steps(loop: Loop) -> list[Step] | None:
     steps: list[Step] = []
     for block in loop.blocks:
-        steps += block.ops
+        steps += block.work
         if block.flow is Flow.CONDITIONAL:
             closes = block is loop.blocks[-1]
             onward = block.following if closes else block.target
@@ -72,10 +72,12 @@ def _steps(loop: Loop) -> list[Step] | None:
 
 
 def steps_of(loop: Loop, settings: Settings) -> LoopSteps:
-    """The function's borrowable registers count as free."""
+    """Registers that the loop only passes by count as free, if they can be saved."""
     function, steps = loop.head.function, _steps(loop)
     assert steps is not None
-    borrowed = frozenset(sorted(function.borrowable)[: len(function.spill_area)])
+    named = {register for block in loop.blocks for op in block.code for register in (*op.sources, op.result)}
+    idle = (loop.head.live_in & allocatable(settings.cpu)) - named if function.may_borrow else frozenset()
+    borrowed = frozenset(sorted(idle)[: len(function.spill_area)])
     return LoopSteps(
         tuple(replace(s, live=s.live - borrowed) if isinstance(s, Exit) else s for s in steps),
         function.register_of,
@@ -87,15 +89,18 @@ def steps_of(loop: Loop, settings: Settings) -> LoopSteps:
 
 
 class FragmentWriter:
-    def __init__(
-        self, loop: Loop, expansion: Expansion, borrowed: frozenset[int], settings: Settings
-    ) -> None:
+    def __init__(self, loop: Loop, expansion: Expansion, settings: Settings) -> None:
+        borrowed, spilled = expansion.loop.borrowed, expansion.loop.spilled
         self.head, self.function = loop.head, loop.head.function
         self.expansion, self.borrowed, self.settings = expansion, borrowed, settings
         self.named = named_registers(self.function)
         stretches = (*expansion.prologue, *expansion.kernel)
         written = {op.result for stretch in stretches for _, op in stretch.code} | expansion.setup.exit.keys()
-        self.slots = dict(zip(sorted(borrowed & written), self.function.spill_area, strict=False))
+        unused = (offset for offset in self.function.spill_area if offset not in spilled.values())
+        self.slots = {
+            **spilled,
+            **dict(zip(sorted(borrowed & written - spilled.keys()), unused, strict=False)),
+        }
         """Where each borrowed register that is really used is saved."""
 
     def write(self) -> Pipelined:
@@ -137,7 +142,7 @@ class FragmentWriter:
     def _with_return(self, epilogue: Block, exit: Exit) -> Block:
         """If little but a return follows, each epilogue gets its own copy, and saves the jump to it."""
         tail = short_return(next(block for block in self.function.blocks if block.label == exit.target))
-        if tail is None:
+        if tail is None or any(self.borrowed.intersection((*op.sources, op.result)) for op in tail.code):
             return epilogue
         register_of = self.function.register_of
         held = {name: epilogue.exit[register_of[name]] for name in exit.live}

@@ -94,8 +94,8 @@ class Table:
             self.holders[(2 * time + slot) % self.size] = None
 
 
-def schedules(problem: Problem, table: Distances, tries: int) -> Iterator[list[int]]:
-    """The times that each of `tries` orders finds, if it finds any."""
+def schedules(problem: Problem, table: Distances, tries: int) -> Iterator[list[int] | None]:
+    """The times that each of `tries` orders finds."""
     count = len(problem.body.nodes)
     within = distances(count, [edge for edge in problem.edges if not edge.age], problem.interval)
     assert within is not None
@@ -113,9 +113,7 @@ def schedules(problem: Problem, table: Distances, tries: int) -> Iterator[list[i
             noise = random.Random(number)
             priority = priority + np.array([noise.random() * (2 + number % 7) for _ in range(count)])
         ranking = sorted(range(count), key=lambda n: (-priority[n], -n if backwards else n))
-        times = _place_all(problem, table, ranking, backwards, (-height if backwards else depth).tolist())
-        if times is not None:
-            yield times
+        yield _place_all(problem, table, ranking, backwards, (-height if backwards else depth).tolist())
 
 
 def _place_all(

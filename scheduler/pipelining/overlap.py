@@ -8,7 +8,7 @@ from spulab.isa.instruction_set import Memory
 from spulab.isa.program import LOCAL_STORE_SIZE
 from spulab.scheduler.analysis.sums import Sum, address_of, address_sources, sum_of
 from spulab.scheduler.ir.function import SharedPointer
-from spulab.scheduler.ir.operations import ANYWHERE, READ_ONLY, Op
+from spulab.scheduler.ir.operations import ANYWHERE, READ_ONLY, Op, is_spill
 
 HORIZON = 24
 """Accesses further apart than this many passes are simply kept in order."""
@@ -41,7 +41,8 @@ def _may_overlap(one: Sum, other: Sum) -> bool:
 
 
 def _may_conflict(one: Op, other: Op) -> bool:
-    regions = {one.region, other.region}
+    """A loop that is pipelined stores to no spill slot."""
+    regions = {READ_ONLY if is_spill(op) else op.region for op in (one, other)}
     share_memory = READ_ONLY not in regions and len(regions - {ANYWHERE}) < 2
     return share_memory and Memory.STORE in (one.definition.memory, other.definition.memory)
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from spulab.isa.processor import Processor
 from spulab.scheduler.ir.operations import Block, Op, is_move, is_tied
 from spulab.scheduler.optimise.balance import balance
-from spulab.scheduler.pipelining.body import Exit, LoopSteps, Step
+from spulab.scheduler.pipelining.body import Exit, LoopSteps, Step, reads_of
 
-_FIRST_VALUE = 1 << 20
+_FIRST_VALUE = 1 << 22
 """Above every register's number."""
 
 
@@ -23,7 +23,7 @@ def rebalanced(loop: LoopSteps, cpu: Processor) -> LoopSteps | None:
     ops: dict[int, Op] = {}
     heads: set[int] = set()
     for index, step in enumerate(loop.steps):
-        read = (*step.branch.sources, *step.live) if isinstance(step, Exit) else step.sources
+        read = reads_of(step)
         heads.update(register for register in read if register not in held)
         if isinstance(step, Exit) or is_move(step):
             fixed = read
@@ -48,8 +48,7 @@ def rebalanced(loop: LoopSteps, cpu: Processor) -> LoopSteps | None:
     ends = {value: value for value in named}
     block = Block(tuple(counted.values()), {head: head for head in heads}, ends, frozenset())
     balanced = balance(block, cpu, constants_are_free=True, reserved=len(loop.steps) - len(ops) + 2)
-    busy = {loop.register_of[head] for head in heads}
-    unused = sorted(loop.free - busy, key=lambda register: (register not in loop.borrowed, register))
+    unused = loop.unused_registers()
     if balanced is block or len(unused) < len(balanced.rematerialisable):
         return None
 
@@ -71,8 +70,6 @@ def rebalanced(loop: LoopSteps, cpu: Processor) -> LoopSteps | None:
             steps.append(op.renamed(result, names))
         elif isinstance(step, Exit):
             steps.append(step)
-    register_of = dict(zip(balanced.rematerialisable, reversed(unused), strict=False))
-    constants = {register_of[value]: maker for value, maker in balanced.rematerialisable.items()}
-    return replace(
-        loop, steps=tuple(steps), register_of={**loop.register_of, **register_of}, constants=constants
-    )
+    register_of = {**loop.register_of, **dict(zip(balanced.rematerialisable, unused, strict=False))}
+    ahead = (*loop.ahead, *balanced.rematerialisable.values())
+    return replace(loop, steps=tuple(steps), register_of=register_of, ahead=ahead)

@@ -42,6 +42,10 @@ class Timetable:
     def stages(self) -> int:
         return max(self.slots) // self.period + 1
 
+    @property
+    def mean_live(self) -> float:
+        return sum(life.end - life.start for life in self.lives().values()) / self.period
+
     def lives(self) -> dict[int, Life]:
         nodes = self.body.nodes
         ends = {

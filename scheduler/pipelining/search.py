@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
 from spulab.isa.processor import Processor
 from spulab.scheduler.analysis.paths import Edge, slowest_dependence_cycle
 from spulab.scheduler.block.search import Effort
+from spulab.scheduler.compilation import Settings
 from spulab.scheduler.pipelining import exact, modulo
 from spulab.scheduler.pipelining.body import Body, LoopSteps, build_body, dependences
 from spulab.scheduler.pipelining.expand import Expansion, expand
 from spulab.scheduler.pipelining.overlap import HORIZON
 from spulab.scheduler.pipelining.rebalance import rebalanced
 from spulab.scheduler.pipelining.registers import Timetable, assign_registers, least_unrolling
+from spulab.scheduler.pipelining.spill import with_reloads
 from spulab.scheduler.pipelining.tighten import tightened
 from spulab.simulator.timing.hazards import ERRATUM_RUN, FIRST_HBRP_WITHIN, SECOND_HBRP_WITHIN
 
@@ -27,6 +29,10 @@ _MOST_WORDS = 2400
 """Of the prologue, the kernel and the epilogues together, roughly."""
 _MOST_UNROLLING = 16
 _MOST_FOR_EXACT, _MOST_EXACT_INTERVALS = 250, 6
+_TRIES_IN_THE_BUDGET, _TIGHTENING = 12, 4
+"""Tightening a schedule is this many times the work of finding one."""
+_HOPELESS = 1.1
+"""No other order is tried once one needs this many times the registers that there are."""
 _WORTHWHILE_KERNEL = 100
 """Cycles. A kernel that pays for its `hbrp` is unrolled to this length, where they cost 2% at most."""
 
@@ -36,9 +42,14 @@ class _Budget(NamedTuple):
     """Tried at each interval."""
     compared: int
     """Schedules of the same interval, of which the smallest code is kept."""
+    work: int
 
 
-_BUDGETS = {Effort.FAST: _Budget(4, 1), Effort.DEFAULT: _Budget(24, 3), Effort.BEST: _Budget(96, 8)}
+_BUDGETS = {
+    Effort.FAST: _Budget(4, 1, 8_000),
+    Effort.DEFAULT: _Budget(24, 3, 24_000),
+    Effort.BEST: _Budget(96, 8, 400_000),
+}
 
 
 class Limits(NamedTuple):
@@ -71,31 +82,48 @@ class Outcome(NamedTuple):
     """How many there were for the loop's own values."""
 
 
-def pipeline(
-    loop: LoopSteps, cpu: Processor, effort: Effort, executor: Executor | None, *, to_beat: int
-) -> Outcome:
-    """Tries for a pass every fewer than `to_beat` cycles, as the loop is and with its pipes balanced."""
-    best = _Search(loop, cpu, effort, executor).run(to_beat)
-    if other := rebalanced(loop, cpu):
-        to_beat = best.expansion.timetable.interval if best.expansion else to_beat
-        outcome = _Search(other, cpu, effort, executor).run(to_beat)
-        best = outcome if outcome.expansion else best
+def pipeline(forms: Sequence[LoopSteps], settings: Settings, spill_area: range, *, to_beat: int) -> Outcome:
+    """Tries for an iteration every fewer than `to_beat` cycles. The forms are tried from the lowest bound up,
+    also with their pipes balanced; and if registers were short, with reloads."""
+    cpu = settings.cpu
+    work = _Work(_BUDGETS[settings.effort].work)
+    loops = [*forms, *filter(None, (rebalanced(form, cpu) for form in forms))]
+    searches = sorted((_Search(loop, settings, work) for loop in loops), key=lambda search: search.least)
+    best = searches[0].run(to_beat)
+    if searches[0].ran_out_of_registers:
+        reloading = (
+            with_reloads(loop, cpu, spill_area) for loop in (forms[-1], rebalanced(forms[-1], cpu)) if loop
+        )
+        searches[1:1] = (_Search(loop, settings, work) for loop in reloading if loop)
+    for search in searches[1:]:
+        outcome = search.run(best.expansion.timetable.interval if best.expansion else to_beat)
+        if outcome.expansion:
+            best = outcome._replace(least_interval=min(best.least_interval, outcome.least_interval))
     return best
 
 
+@dataclass
+class _Work:
+    left: int
+    """In nodes that are given a time, summed over all tries for one loop."""
+
+
 class _Search:
-    def __init__(self, loop: LoopSteps, cpu: Processor, effort: Effort, executor: Executor | None) -> None:
-        self.loop, self.cpu, self.effort, self.executor = loop, cpu, effort, executor
+    def __init__(self, loop: LoopSteps, settings: Settings, work: _Work) -> None:
+        self.loop, self.work, self.effort, self.executor = loop, work, settings.effort, settings.executor
+        self.cpu = cpu = settings.cpu
         self.body = body = build_body(loop, cpu)
-        self.budget = _BUDGETS[effort]
+        self.budget = _BUDGETS[self.effort]
+        self.ran_out_of_registers = False
         self.guarded = dependences(body, cpu, early_loads=False)
         self.free = dependences(body, cpu, early_loads=loop.early_loads)
         self.guarded_pace = slowest_dependence_cycle(len(body.nodes), self.guarded)[0]
         self.odd_load = modulo.slot_loads(modulo.slots_of(body, cpu))[1]
+        self.limits = limits(body, self.free, cpu)
+        self.least = math.ceil(self.limits.bound)
 
     def run(self, to_beat: int) -> Outcome:
-        known = limits(self.body, self.free, self.cpu)
-        least = math.ceil(known.bound)
+        known, least = self.limits, self.least
         found = self._shortest(least, to_beat)
         interval = found.timetable.interval if found else to_beat
         if self.effort is Effort.BEST and len(self.body.nodes) <= _MOST_FOR_EXACT:
@@ -110,13 +138,14 @@ class _Search:
         return Outcome(found, known, least, len(self.body.free))
 
     def _shortest(self, least: int, to_beat: int) -> Expansion | None:
-        """Most loops fit at once. For one that is short of registers, the steps double and then halve."""
+        """Most loops fit at once. If one does not fit at the longest interval that is worth having either,
+        no other is tried."""
         missed, found = least - 1, None
-        for interval in (least + extra for extra in (0, 1, 2, *(4 << n for n in range(16)))):
-            interval = min(interval, to_beat - 1)
-            if interval <= missed or (found := self._by_heuristics(interval)):
-                break
-            missed = interval
+        for interval in (least, least + 1, to_beat - 1 - to_beat // 64):
+            if missed < interval < to_beat:
+                if found := self._by_heuristics(interval):
+                    break
+                missed = interval if interval <= least + 1 else missed
         while found and (interval := (missed + found.timetable.interval) // 2) > missed:
             shorter = self._by_heuristics(interval)
             missed, found = (missed, shorter) if shorter else (interval, found)
@@ -134,14 +163,22 @@ class _Search:
             choices.append(self.guarded)
         if self.loop.early_loads and interval < 1.25 * self.guarded_pace:
             choices.append(self.free)
-        for edges in choices:
+        for edges in choices if self.work.left > 0 else ():
             table = modulo.distances(len(self.body.nodes), edges, interval)
             assert table is not None
             for spare in self._spares(interval):
                 problem = self._problem(edges, interval, spare)
-                if found := self._smallest(problem, modulo.schedules(problem, table, self.budget.orders)):
+                if found := self._smallest(problem, self._schedules(problem, table)):
                     return found
         return None
+
+    def _schedules(self, problem: modulo.Problem, table: modulo.Distances) -> Iterator[list[int]]:
+        size = len(self.body.nodes)
+        tries = min(self.budget.orders, max(self.budget.work // (_TRIES_IN_THE_BUDGET * size), 4))
+        for times in modulo.schedules(problem, table, tries):
+            self.work.left -= size
+            if times is not None:
+                yield times
 
     def _spares(self, interval: int) -> list[int]:
         """How many odd slots at the kernel's head to keep for `hbrp`, in order of preference."""
@@ -171,6 +208,7 @@ class _Search:
 
     def _expansions(self, problem: modulo.Problem, found: Iterable[list[int]]) -> Iterator[Expansion]:
         for times in found:
+            self.work.left -= _TIGHTENING * len(times)
             timetable = Timetable.of(self.body, problem.interval, tightened(problem, times))
             if timetable.stages >= HORIZON:
                 continue
@@ -181,6 +219,10 @@ class _Search:
                 ):
                     yield expansion
                     break
+            else:
+                self.ran_out_of_registers = True
+                if self.work.left <= 0 or timetable.mean_live > _HOPELESS * len(self.body.free):
+                    return
 
     def _unrollings(self, timetable: Timetable) -> list[int]:
         least, stages = least_unrolling(timetable), timetable.stages

@@ -33,7 +33,7 @@ def test_only_a_changed_function_is_scheduled_again(scheduled, tmp_path):
     again = build(write_kernel(tmp_path))
     assert (again.assembly(), again.contracts) == (first.assembly(), first.contracts)
     assert build(write_kernel(tmp_path, SLOWER)).assembly() != first.assembly()
-    assert scheduled == ["times4", "scale", "scale"]
+    assert scheduled == ["scale", "times4", "scale"]
 
 
 def test_another_scheduler_processor_or_mode_does_not_share_entries(scheduled, tmp_path, monkeypatch):

@@ -75,9 +75,7 @@ def missing_carry_in_a_loop(fault):
         x = loop.carry(first, Claim.words(0, 16382, name="x"))
         wide = f.mpy(x, 4096)
         carry = wide >> 13
-        loop.update(
-            x, (wide if fault else wide & 8191) + carry
-        )  # here: x after an iteration of the loop lies in
+        loop.update(x, (wide if fault else wide & 8191) + carry)  # here: after an iteration.*lies in
     r[0] = loop.final(x)
     return [f]
 

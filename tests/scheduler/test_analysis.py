@@ -65,7 +65,7 @@ def test_a_recurrence_may_span_several_passes():
         (counted("a $4,$9,$9", hint="lnop"), 20, Limit.MISSING_HINT),
         (counted("a $4,$9,$9", hint="hbrr end,f"), 20, Limit.WRONG_HINT),
         (counted("hbrr end,top; " + "nop; " * 8, hint="lnop"), 19, Limit.LATE_HINT),
-        (counted("hbrr end,top", hint="lnop"), 20, Limit.LATE_HINT),
+        (counted("hbrr end,top", hint="lnop"), 3, Limit.ORDER),
         (counted("lnop; " + "a $4,$9,$9; lqd $5,0($1); " * 4), 11, Limit.MISALIGNED_PAIR),
         (counted("mpy $4,$9,$9; a $5,$4,$4; nop"), 10, Limit.ORDER),
     ],

@@ -67,6 +67,7 @@ def test_the_report_of_a_call(run):
         "dual issues     1  100% of cycles\n"
         "stall cycles    0\n"
         "branches        1  1 mispredicted: no hint 1\n"
+        "stack           0  bytes at its peak\n"
         "$4    ffffffea 00000000 00000000 00000000\n",
     )
 
