@@ -12,7 +12,9 @@ from spulab.scheduler.ir import dump
 from spulab.scheduler.layout.choose import lay_out
 from spulab.scheduler.layout.frame import settle_frame
 from spulab.scheduler.layout.wipe import wipe
-from spulab.scheduler.optimise.hoist import hoist_invariants, merge_counters
+from spulab.scheduler.optimise.hoist import hoist_invariants
+from spulab.scheduler.optimise.merge import merge_counters
+from spulab.scheduler.optimise.reassociate import reassociate
 from spulab.scheduler.optimise.select import select_instead_of_branching
 from spulab.scheduler.optimise.simplify import simplify_blocks
 from spulab.scheduler.optimise.unroll import unroll_loops
@@ -43,6 +45,7 @@ PASSES = (
     Pass("wipe", wipe, dump.scheduled),
     Pass("hoist", hoist_invariants, dump.loop_forms, only_for_speed=True),
     Pass("merge", merge_counters, dump.loop_forms, only_for_speed=True),
+    Pass("reassociate", reassociate, dump.loop_forms, only_for_speed=True),
     Pass("pipeline", pipeline_loops, dump.scheduled, only_for_speed=True),
     Pass("layout", lay_out, dump.laid_out),
 )

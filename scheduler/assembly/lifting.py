@@ -10,6 +10,7 @@ from spulab.isa.linking.linker import ENTRY_SYMBOL
 from spulab.isa.linking.objects import align_up
 from spulab.isa.processor import Processor
 from spulab.isa.traits import added_constant, address_carriers
+from spulab.scheduler.analysis.constants import known_constants
 from spulab.scheduler.analysis.loops import loop_spans
 from spulab.scheduler.analysis.sums import address_sources
 from spulab.scheduler.assembly.calls import CallGraph
@@ -145,4 +146,5 @@ def claims_about(function: Function) -> Claims:
         {block.index: places(block.needed_outside) for block in function.blocks},
         function.entries,
         function.spill_area,
+        known={block.index: held for block, held in known_constants(function).items()},
     )

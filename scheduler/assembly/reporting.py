@@ -14,7 +14,6 @@ from spulab.scheduler.compilation import Compilation, LoopPlan
 from spulab.scheduler.ir.function import Loop
 from spulab.scheduler.layout import costs
 from spulab.scheduler.layout.arrange import source_hazards
-from spulab.scheduler.layout.estimate import likely_route, route_cycles
 from spulab.simulator.timing.step import call_cycles
 
 

@@ -58,6 +58,8 @@ class Claims:
     """The source's values that no item defines."""
     shared_pointers: Mapping[int, Mapping[int, SharedPointer]] = field(default_factory=dict)
     """At each cut, in the source's names."""
+    known: Mapping[int, Mapping[int, bytes]] = field(default_factory=dict)
+    """At each cut, the source's registers that hold a constant. This is checked too."""
     keeps_flags: bool = True
     """Whether floating point whose result is unused must be done all the same."""
 

@@ -87,7 +87,7 @@ class Facts(Terms):
                 (factor * self._word(part, depth + 1) for part, factor in parts), z3.BitVecVal(constant, 32)
             )
         if depth < _DEEPEST and op and all(isinstance(number, int) for number in op.immediates):
-            operands = [*(self._word(source, depth + 1) for source in sources), *op.immediates]
+            operands: list[Any] = [*(self._word(source, depth + 1) for source in sources), *op.immediates]
             if op.definition.mnemonic == "and":
                 return operands[0] & operands[1]
             if relation := word_comparison(op.definition):

@@ -136,6 +136,14 @@ def check_function(source: Sequence[Item], result: Sequence[Item], claims: Claim
             raise WrongSchedule(f"{label} does not lead to its block")
     if cut_at(after, 0) != 0:
         raise WrongSchedule("the function does not start with its first block")
+    calls = (
+        n
+        for n, op in enumerate(source)
+        if isinstance(op, Op) and op.definition.flow in (Flow.CALL, Flow.STOP)
+    )
+    entries = (0, *(before.labels[label] for label in claims.entries), *(call + 1 for call in calls))
+    if any(claims.known.get(cut_at(before, position) or 0) for position in entries):
+        raise WrongSchedule("a constant is claimed where other code may have changed it")
     for block in after.cuts:
         _Comparison(before, after, claims, block).run()
 
@@ -178,7 +186,9 @@ class _Comparison:
 
     def _source(self) -> Run:
         start = self.before.cuts[self.block] + 1
-        return Run(self.before, start, True, World(self.terms), {}, self.block, self.claims)
+        known = self.claims.known.get(self.block, {})
+        held: dict[Place, int] = {name: self.terms.of_constant(content) for name, content in known.items()}
+        return Run(self.before, start, True, World(self.terms), held, self.block, self.claims)
 
     def _result(self, source: Run) -> Run:
         """The result at the cut, in the state that corresponds to the source's."""
@@ -208,6 +218,7 @@ class _Comparison:
                 if source.advance(until=stop) != stop:
                     raise WrongSchedule(f"block {self.block} leads to the wrong block")
                 self._compare(source, result, self.claims.at_cut[stop.block])
+                self._check_constants(source, stop.block)
             else:
                 assert not isinstance(stop, str)
                 for zero, following in self._branch(source, result, stop):
@@ -265,6 +276,11 @@ class _Comparison:
             if source.read(name) != result.read(place):
                 raise WrongSchedule(f"{_spell_place(place)} has the wrong value after block {source.block}")
 
+    def _check_constants(self, source: Run, block: int) -> None:
+        for name, content in self.claims.known.get(block, {}).items():
+            if source.read(name) != self.terms.of_constant(content):
+                raise WrongSchedule(f"${name} is not the constant that block {block} takes it for")
+
     def _check_lap(self, lapped: Run, outcomes: tuple[bool, ...], in_prologue: int) -> None:
         """P;K against B^n;P."""
         in_kernel = len(outcomes) - in_prologue
@@ -272,7 +288,8 @@ class _Comparison:
             raise WrongSchedule("the kernel does not repeat the source's tests")
         source = self._source()
         if _follow(source, outcomes[:in_kernel]).advance(until=Cut(self.block)) != Cut(self.block):
-            raise WrongSchedule("the kernel does not cover whole passes")
+            raise WrongSchedule("the kernel does not cover whole iterations")
+        self._check_constants(source, self.block)
         again = _follow(self._result(source), outcomes[:in_prologue])
         if again.advance(marks=True) != KernelHead() or again.position != lapped.position:
             raise WrongSchedule("the prologue does not lead to the kernel")

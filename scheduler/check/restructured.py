@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 
 from spulab.isa.instruction_set import Flow
 from spulab.isa.traits import branch_test
-from spulab.scheduler.check.claims import Claims, Counterpart, Cut, Item, Places, WrongSchedule
+from spulab.scheduler.check.claims import Claims, Counterpart, Cut, Item, Place, Places, WrongSchedule
 from spulab.scheduler.check.facts import Facts, Undecided
 from spulab.scheduler.check.function import Code, Run, compare_effects, cut_at, transfer_of
 from spulab.scheduler.check.terms import World
@@ -71,7 +71,7 @@ class _Case:
         source = Run(
             self.before, self.before.cuts[own.block] + 1, True, World(self.facts), {}, own.block, self.claims
         )
-        held = {name: source.read(name) for name in self.claims.at_cut[own.block].values()}
+        held: dict[Place, int] = {name: source.read(name) for name in self.claims.at_cut[own.block].values()}
         result = Run(
             self.after, self.after.cuts[block] + 1, False, source.world.fork(), {**held}, block, self.claims
         )

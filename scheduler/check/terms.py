@@ -14,7 +14,7 @@ from spulab.scheduler.ir.operations import ANYWHERE, READ_ONLY, Op, is_effect, i
 from spulab.scheduler.optimise.rewrites import TABLE, Bytes, as_constant, bytes_of, pooled, rearranged
 
 _WORD = 1 << 32
-_LONGEST_SUM = 8
+_LONGEST_SUM = 2400
 _Parts = Sequence[tuple[int, int]]
 """Terms, each with its factor."""
 
@@ -32,6 +32,9 @@ class Terms:
         self._store_bits: dict[int, int] = {}
         self._bytes: dict[int, Bytes] = {}
         self.summands: dict[int, tuple[int, _Parts]] = {}
+        self._xored: dict[int, int] = {}
+        self._xor_of: dict[int, int] = {}
+        """Between a term and the mask of the terms whose exclusive or it is."""
         self._expanded: dict[int, tuple[Counter[int], int]] = {}
         self.stand_ins: Mapping[int, tuple[int, int]] = {}
         """As far as overlaps go, each of these pointers may be taken for another term plus an offset."""
@@ -47,6 +50,8 @@ class Terms:
             form = rearranged(op, [self._bytes.get(source) or bytes_of(source) for source in sources])
             if form:
                 return self._of_bytes(form)
+        if op.definition.mnemonic == "xor":
+            return self._exclusive_or(sources)
         linear = linear_form(op.definition, op.immediates)
         if linear is None:
             return self.named(op.definition.mnemonic, op.immediates, *sources)
@@ -58,6 +63,19 @@ class Terms:
             else:
                 parts.append((source, factor))
         return self._sum(constant, parts)
+
+    def _exclusive_or(self, sources: Sequence[int]) -> int:
+        """Named by the terms that it has an odd number of times, in whatever order."""
+        parts = 0
+        for source in sources:
+            if source not in self._xored:
+                self._xored[source] = 1 << len(self._xor_of)
+                self._xor_of[self._xored[source]] = source
+            parts ^= self._xored[source]
+        if parts not in self._xor_of:
+            self._xor_of[parts] = term = self.named("xor", parts) if parts else self._of_bytes((0,) * 16)
+            self._xored.setdefault(term, parts)
+        return self._xor_of[parts]
 
     def _sum(self, constant: int, parts: _Parts) -> int:
         """In a normal form, so that a frame's push and pop cancel, and so do equal steps of two pointers."""
@@ -82,6 +100,9 @@ class Terms:
 
     def constant(self, term: int) -> bytes | None:
         return as_constant(self._bytes[term]) if term in self._bytes else None
+
+    def of_constant(self, content: bytes) -> int:
+        return self._of_bytes(tuple(content))
 
     def _of_bytes(self, form: Bytes) -> int:
         """Whatever instructions rearranged them, the same bytes are the same value."""

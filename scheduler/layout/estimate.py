@@ -9,7 +9,7 @@ from spulab.isa.instruction_set import Flow
 from spulab.isa.processor import Processor
 from spulab.scheduler.analysis.iterations import few_iterations
 from spulab.scheduler.analysis.paths import Clock
-from spulab.scheduler.ir.function import BasicBlock, Decision, Function, Tally
+from spulab.scheduler.ir.function import BasicBlock, Decision, Function, Loop, Tally
 from spulab.scheduler.ir.operations import is_zero_test, target_of
 from spulab.scheduler.layout.code import Layout
 from spulab.scheduler.optimise.select import short_forks
@@ -23,13 +23,10 @@ Route = list[list[Decision]]
 """For each call in turn."""
 
 
-def likely_route(function: Function, counts: Mapping[BasicBlock, int] | None = None) -> Route:
-    """`counts` gives the iterations of some loops, by their last block."""
+def likely_route(function: Function) -> Route:
     tallies = _guesses(function) | {block: block.tally for block in function.blocks if block.tally}
-    tallies |= {block: Tally(count, count - 1) for block, count in (counts or {}).items()}
     router = _Router(function, tallies)
-    calls = 1 if counts else min(function.blocks[0].entries or 1, _MOST_CALLS)
-    return [router.call() for _ in range(calls)]
+    return [router.call() for _ in range(min(function.blocks[0].entries or 1, _MOST_CALLS))]
 
 
 def _guesses(function: Function) -> dict[BasicBlock, Tally]:
@@ -87,12 +84,18 @@ class _Router:
 
 def route_cycles(layout: Layout, route: Route, cpu: Processor) -> int:
     """The `call_cycles` of all its calls, without the time of what they call. `route` is the source's."""
-    timer, total = _Timer(layout, cpu), 0
-    for decisions in route:
-        for change in layout.fragments[0].block.function.changes:
-            decisions = change.translate(decisions)
-        total += timer.call([decision.outcome for decision in decisions])
-    return total
+    timer = _Timer(layout, cpu)
+    return sum(timer.cycles(0, decisions) for decisions in route)
+
+
+def loop_route_cycles(layout: Layout, loop: Loop, counts: Sequence[int], cpu: Processor) -> list[int]:
+    """From the head of one of the source's loops, along its likeliest path, up to the first test after it."""
+    path = loop.paths[0]
+    tests = (block.branch_label for block in path.blocks if block.flow is Flow.CONDITIONAL)
+    *others, last = once = list(map(Decision, tests, path.outcomes))
+    start = next(index for block, index in layout.start_of.items() if block.label == loop.head.label)
+    leaving, timer = last._replace(outcome=not last.outcome), _Timer(layout, cpu)
+    return [timer.cycles(start, [*once * (count - 1), *others, leaving]) for count in counts]
 
 
 class _Timer:
@@ -100,10 +103,12 @@ class _Timer:
         self.layout, self.cpu = layout, cpu
         self._known: dict[tuple[int, bool, Pipeline], tuple[int, Pipeline, bool]] = {}
 
-    def call(self, outcomes: Sequence[bool | str]) -> int:
+    def cycles(self, index: int, decisions: Sequence[Decision]) -> int:
         fragments, index_of = self.layout.fragments, self.layout.index_of
-        state, left = Pipeline(), iter(outcomes)
-        index = cycles = idle = 0
+        for change in fragments[0].block.function.changes:
+            decisions = change.translate(decisions)
+        state, left = Pipeline(), (decision.outcome for decision in decisions)
+        cycles = idle = 0
         missed = False
         while index < len(fragments) and idle <= len(fragments):
             branch, flow = fragments[index].branch, fragments[index].flow

@@ -60,6 +60,7 @@ def _without_repeats(ops: Sequence[Op]) -> list[Op]:
         if op.result is not None and is_move(op):
             held[op.result] = sources[0]
         elif op.result is not None:
+            target = op.result
             sees_stores = definition.memory is Memory.LOAD and op.region != READ_ONLY
             key = definition, op.immediates, op.region, sources, effects, stores if sees_stores else 0
             value, register = made.get(key, (next(fresh), None))
@@ -67,8 +68,7 @@ def _without_repeats(ops: Sequence[Op]) -> list[Op]:
             if register is not None and held[register] == value and op.sources:
                 op = replace(move(op.result, register, EVEN), source=op.source)
             else:
-                made[key] = value, op.result
-            assert op.result is not None
-            held[op.result] = value
+                made[key] = value, target
+            held[target] = value
         result.append(op)
     return result

@@ -36,10 +36,10 @@ from spulab.scheduler.optimise.restructure import (
 from spulab.scheduler.optimise.simplify import live_before, without_dead_work
 from spulab.scheduler.pipelining.loops import obstacle
 
-_MOST_INSTRUCTIONS = 340
+_MOST_INSTRUCTIONS, _MOST_FOR_ALL_ITERATIONS = 420, 1500
 _UNKNOWN_COUNT_FACTORS, _INNER_FACTORS, _KNOWN_COUNT_FACTORS = (2, 4, 8), (2, 4), range(2, 17)
-_WORTH_UNROLLING = Fraction(985, 1000)
-_WORTH_MORE = Fraction(993, 1000)
+_WORTH_UNROLLING = Fraction(99, 100)
+_WORTH_MORE = Fraction(995, 1000)
 _DISPLACEMENTS = range(-8192, 8192, 16)
 _LONGEST_STEP = 32767
 _NOT_A_REGISTER = 1 << 20
@@ -97,7 +97,8 @@ def _best_factor(loop: Loop, test: Test, cpu: Processor) -> tuple[int, bool] | N
     head, count = loop.head, few_iterations(loop) or mean_iterations(loop)
     factors: Sequence[int] = _UNKNOWN_COUNT_FACTORS
     if count:
-        factors = [n for n in _KNOWN_COUNT_FACTORS if count % n <= count // 128 and n <= count]
+        factors = [n for n in _KNOWN_COUNT_FACTORS if count % n <= count // 128 and n < count]
+        factors = [*factors, count] if 1 < count * len(head.ops) <= _MOST_FOR_ALL_ITERATIONS else factors
     elif any(loop in outer.children for outer in head.function.loops):
         factors = _INNER_FACTORS
     longest = max(map(abs, constant_steps(head.ops).values()))
@@ -108,7 +109,7 @@ def _best_factor(loop: Loop, test: Test, cpu: Processor) -> tuple[int, bool] | N
             pace = _pace(code, cpu) / factor
             # With all its iterations in one, a loop also saves the mispredict at its end.
             pace -= Fraction(cpu.mispredict_penalty, factor) if factor == count else 0
-            if pace < to_beat and len(code) <= _MOST_INSTRUCTIONS:
+            if pace < to_beat and factor > 1 and (factor == count or len(code) <= _MOST_INSTRUCTIONS):
                 best, to_beat = (factor, rebases), pace * _WORTH_MORE
     return best
 

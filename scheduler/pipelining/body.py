@@ -49,6 +49,8 @@ class LoopSteps:
     ahead: tuple[Op, ...] = ()
     """What runs before the first iteration. Each result has a name of its own, and a machine register if the
     steps read it."""
+    known: Mapping[int, bytes] = field(default_factory=dict)
+    """The registers that hold a constant at its head."""
     spilled: Mapping[int, int] = field(default_factory=dict)
     """The slots of the borrowed registers whose values the steps reload."""
     borrowed: frozenset[int] = frozenset()

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from spulab.isa.abi import STACK_POINTER
 from spulab.isa.instruction_set import Flow
+from spulab.scheduler.analysis.constants import known_constants
 from spulab.scheduler.analysis.pipes import pipe_of
 from spulab.scheduler.block.driver import allocatable, named_registers, register_pool, renamed
 from spulab.scheduler.block.place import Row, pack
@@ -83,6 +84,7 @@ def steps_of(loop: Loop, settings: Settings) -> LoopSteps:
         function.register_of,
         allocatable(settings.cpu),
         borrowed=borrowed,
+        known={} if function.frame else known_constants(function)[loop.head],
         shared_pointers=loop.head.shared_pointers,
         early_loads=function.early_loads,
     )

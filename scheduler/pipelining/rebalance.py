@@ -8,6 +8,7 @@ from dataclasses import replace
 from spulab.isa.processor import Processor
 from spulab.scheduler.ir.operations import Block, Op, is_move, is_tied
 from spulab.scheduler.optimise.balance import balance
+from spulab.scheduler.optimise.rewrites import load_constant
 from spulab.scheduler.pipelining.body import Exit, LoopSteps, Step, reads_of
 
 _FIRST_VALUE = 1 << 22
@@ -47,9 +48,16 @@ def rebalanced(loop: LoopSteps, cpu: Processor) -> LoopSteps | None:
     counted = {index: op for index, op in ops.items() if not is_move(op)}
     ends = {value: value for value in named}
     block = Block(tuple(counted.values()), {head: head for head in heads}, ends, frozenset())
+    known = {
+        name: load_constant(name, content)
+        for name, content in loop.known.items()
+        if name in heads - held.keys()
+    }
+    block = replace(block, rematerialisable=known)
     balanced = balance(block, cpu, constants_are_free=True, reserved=len(loop.steps) - len(ops) + 2)
     unused = loop.unused_registers()
-    if balanced is block or len(unused) < len(balanced.rematerialisable):
+    constants = {name: maker for name, maker in balanced.rematerialisable.items() if name not in known}
+    if balanced is block or len(unused) < len(constants):
         return None
 
     survivors = {op.result: op for op in balanced.ops}
@@ -70,6 +78,6 @@ def rebalanced(loop: LoopSteps, cpu: Processor) -> LoopSteps | None:
             steps.append(op.renamed(result, names))
         elif isinstance(step, Exit):
             steps.append(step)
-    register_of = {**loop.register_of, **dict(zip(balanced.rematerialisable, unused, strict=False))}
-    ahead = (*loop.ahead, *balanced.rematerialisable.values())
+    register_of = {**loop.register_of, **dict(zip(constants, unused, strict=False))}
+    ahead = (*loop.ahead, *constants.values())
     return replace(loop, steps=tuple(steps), register_of=register_of, ahead=ahead)
