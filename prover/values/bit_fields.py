@@ -36,7 +36,7 @@ class _Field:
         return _Field(linear_sum([(self.form, 1), (upper.form, -size)]), self._quotients)
 
     def __and__(self, mask: Any) -> _Field:
-        return self % (mask + 1)
+        return self % int(mask + 1)
 
     def __bool__(self) -> NoReturn:
         raise TypeError

@@ -112,10 +112,7 @@ class _Reporter:
         period = range(stages * factor + 1, stages * factor + 1 + unrolling)
         counts = range(1, period.stop)
         if self.is_restructured:
-            routes = [likely_route(self.function, {loop.blocks[-1]: count}) for count in counts]
-            times = [
-                [route_cycles(each, route, self.cpu) for route in routes] for each in (self.new, self.old)
-            ]
+            times = [loop_route_cycles(each, loop, counts, self.cpu) for each in (self.new, self.old)]
         else:
             times = [costs.loop_cycles(each, loop, counts, self.cpu) for each in (self.new, self.old)]
         losses = {count: late - early for count, late, early in zip(counts, *times, strict=True)}

@@ -5,17 +5,16 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from spulab.isa.instruction_set import Memory
-from spulab.isa.processor import EVEN
+from spulab.isa.processor import EVEN, ODD
 from spulab.scheduler.analysis.sums import Sum, address_of, address_sources, sum_of
 from spulab.scheduler.compilation import Compilation
 from spulab.scheduler.ir.operations import Op, is_move, is_spill, make, move
 from spulab.scheduler.optimise.counters import plus
 from spulab.scheduler.optimise.forms import offer, rewritten
-from spulab.scheduler.optimise.simplify import without_dead_work
 from spulab.scheduler.pipelining.body import LoopSteps, Step, instruction_of, reads_of
 
 _FIRST_NAME = 1 << 19
@@ -101,8 +100,7 @@ class _Merger:
             steps.append(step)
             if isinstance(step, Op) and step.result is not None:
                 keep(step.result, after[step.result])
-        ahead = [op for distance, name in distances.items() for op in self._making(distance, name)]
-        return rewritten(self.loop, steps, ahead)
+        return rewritten(self.loop, steps, self._making(distances))
 
     def _access(self, op: Op, base: int, distance: Sum, distances: dict[Sum, int]) -> Op:
         parts = address_sources(op)
@@ -120,16 +118,32 @@ class _Merger:
             return op
         return replace(access, region=op.region, source=op.source)
 
-    def _making(self, total: Sum, name: int) -> Sequence[Op]:
-        code = [make("il", value := next(self.fresh), immediate=0)]
-        registers = ((unknown[0], factor) for unknown, factor in total.unknowns if isinstance(unknown, tuple))
-        for register, factor in sorted(registers):
-            for bit in (bit for bit in range(abs(factor).bit_length()) if abs(factor) >> bit & 1):
-                term = next(self.fresh) if bit else register
-                code += [make("shli", term, register, immediate=bit)] if bit else []
-                if factor > 0 and value == code[0].result:
-                    value = term
-                else:
-                    code.append(make("a" if factor > 0 else "sf", result := next(self.fresh), term, value))
-                    value = result
-        return without_dead_work([*code, *plus(name, value, total.constant, self.fresh.__next__)], [name])
+    def _making(self, distances: dict[Sum, int]) -> list[Op]:
+        """Distances mostly differ by a constant, or by one more stride, so they share their parts."""
+        made: dict[Op, int] = {}
+
+        def emit(mnemonic: str, *sources: int, immediate: int | None = None) -> int:
+            op = make(mnemonic, None, *sources, immediate=immediate)
+            made[op] = made.get(op) or next(self.fresh)
+            return made[op]
+
+        code = []
+        for total, name in distances.items():
+            value = None
+            registers = [
+                (unknown[0], factor) for unknown, factor in total.unknowns if isinstance(unknown, tuple)
+            ]
+            for register, factor in sorted(registers, key=lambda item: (item[1] < 0, abs(item[1]), item[0])):
+                for bit in (bit for bit in range(abs(factor).bit_length()) if abs(factor) >> bit & 1):
+                    term = emit("shli", register, immediate=bit) if bit else register
+                    if value is None:
+                        value = term if factor > 0 else emit("sfi", term, immediate=0)
+                    else:
+                        value = emit("a" if factor > 0 else "sf", term, value)
+            if value is None:
+                code.append(make("il", name, immediate=total.constant))
+            elif total.constant:
+                code += plus(name, value, total.constant, self.fresh.__next__)
+            else:
+                code.append(move(name, value, ODD))
+        return [*(op.renamed(result, op.sources) for op, result in made.items()), *code]
