@@ -14,6 +14,7 @@ from spulab.scheduler.compilation import Compilation, LoopPlan
 from spulab.scheduler.ir.function import Loop
 from spulab.scheduler.layout import costs
 from spulab.scheduler.layout.arrange import source_hazards
+from spulab.scheduler.layout.estimate import loop_route_cycles
 from spulab.simulator.timing.step import call_cycles
 
 
