@@ -80,7 +80,7 @@ def called(name: str, assembly: str, results: int) -> tuple[spulab.Run, list[byt
 
 
 def trial(name: str, flags: tuple[str, ...], effort: str = "default") -> Trial:
-    assembly, _, results = compiled(str(EXAMPLES / f"{name}.c"), SourceOptions(), list(flags))
+    assembly, _, results, _ = compiled(str(EXAMPLES / f"{name}.c"), SourceOptions(), list(flags))
     start = time.process_time()
     scheduled = spulab.schedule(assembly, name=f"{name}.s", no_alias=True, results=results, effort=effort)
     seconds = time.process_time() - start

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from spulab.prover.report import Proof as Proof
     from spulab.scheduler.assembly.driver import schedule as schedule
     from spulab.scheduler.assembly.report import Scheduled as Scheduled
+    from spulab.scheduling.research import BlockGraph as BlockGraph
+    from spulab.scheduling.research import BlockSchedule as BlockSchedule
+    from spulab.scheduling.research import Node as Node
     from spulab.simulator.hooks import Hook as Hook
     from spulab.simulator.run import Run as Run
     from spulab.simulator.spu import Spu as Spu
@@ -45,6 +48,9 @@ _HOMES = {
     "load": "spulab.isa.linking.loader",
     "schedule": "spulab.scheduler.assembly.driver",
     "prove": "spulab.proofs",
+    "BlockGraph": "spulab.scheduling.research",
+    "BlockSchedule": "spulab.scheduling.research",
+    "Node": "spulab.scheduling.research",
 }
 
 __all__ = list(_HOMES)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from spulab.isa.processor import CBE, Processor
 from spulab.scheduler.block.search import Effort
-from spulab.scheduler.ir.function import Function, Loop
+from spulab.scheduler.ir.function import BasicBlock, Function, Loop
+from spulab.scheduler.ir.operations import Schedule
 
 if TYPE_CHECKING:
     from spulab.scheduler.layout.code import Layout, Pipelined
@@ -26,6 +28,8 @@ class Settings:
     executor: Executor | None = None
     restructure: bool = True
     """Whether loops may be unrolled, and branches turned into selects."""
+    own_schedule: Callable[[BasicBlock], Schedule | None] | None = None
+    """What it gives for a block is taken, even if it is slower."""
     reorder: bool = True
     """Off, a generated function keeps its generator's order, and gets no padding and no hints."""
 

@@ -1,10 +1,13 @@
 """`spulab schedule`: rewrites assembly so that it runs faster."""
 
 from __future__ import annotations
+from spulab.commands.options import machine
 
 import contextlib
 import json
 import sys
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -14,6 +17,7 @@ from spulab.commands.options.inputs import (
     Define,
     Defsym,
     Include,
+    load_program,
     refuse_to_overwrite,
     source_options,
 )
@@ -25,8 +29,13 @@ _PROMISES = "What you promise"
 
 
 def schedule(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="Assembly (.s, .S), C, or a kernel.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Assembly (.s, .S), C, or a kernel.")],
     output: Annotated[str, typer.Option("--output", "-o", metavar="OUT.s", help="The file to write.")],
+    call: Annotated[
+        str | None,
+        typer.Option(metavar="SYMBOL", help="Schedule for this call, and measure it before and after."),
+    ] = None,
+    arg: machine.ArgOption = None,
     function: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Schedule only this function. May be repeated.")
     ] = None,
@@ -58,6 +67,13 @@ def schedule(
             rich_help_panel=_PROMISES,
         ),
     ] = None,
+    max_cycles: machine.MaxCyclesOption = None,
+    set_reg: machine.SetRegOption = None,
+    set_mem: machine.SetMemOption = None,
+    main_mem: machine.MainMemOption = None,
+    mailbox: machine.MailboxOption = None,
+    signal: machine.SignalOption = None,
+    host_folder: machine.HostFolderOption = None,
     effort: EffortOption = "default",
     workers: WorkersOption = None,
     cluster: ClusterOption = None,
@@ -69,37 +85,61 @@ def schedule(
 ) -> None:
     """Rewrite assembly so that it computes the same and runs faster."""
     from spulab.commands.reports import schedule as schedule_report
-    from spulab.scheduler.assembly import driver
+    from spulab.isa.processor import processor
+    from spulab.scheduler.assembly.driver import Request
+    from spulab.scheduler.assembly.report import Scheduled
+    from spulab.scheduler.block.search import effort_of
+    from spulab.scheduler.compilation import Settings
+    from spulab.scheduling.files import schedule_together
     from spulab.scheduling.subjects import read_subject
+    from spulab.simulator.profile import Profile
     from spulab.support.executors import open_executor
     from spulab.support.files import is_stream, write_atomically
 
-    refuse_to_overwrite([output], [file, profile] if profile else [file])
+    refuse_to_overwrite([output], [*files, profile] if profile else files)
     if effort != "best" and (workers or cluster):
         raise SpuError("--workers and --cluster are for --effort best")
-    options = source_options(include, define, defsym)
-    subject = read_subject(file, options, cflags, cpu)
-    searches = (
-        open_executor(workers=workers, cluster=cluster) if effort == "best" else contextlib.nullcontext()
-    )
+    if call and profile:
+        raise SpuError("--call makes its own profile, so it takes no --profile")
+    if not call and any((arg, max_cycles, set_reg, set_mem, main_mem, mailbox, signal, host_folder)):
+        raise SpuError("--arg and the other options of a run need --call")
+    model = processor(cpu)
+    options = replace(source_options(include, define, defsym), instructions=model.instructions)
+    subjects = [read_subject(file, options, cflags, model) for file in dict.fromkeys(files)]
+    given_profile = None if profile is None else _read_json(profile)
+    request = Request("", options, no_alias, function or None, results, given_profile, dump)
+    searches = open_executor(workers=workers, cluster=cluster) if effort == "best" else contextlib.nullcontext()
     with searches as executor:
-        scheduled = driver.schedule(
-            subject.text,
-            name=subject.name,
-            effort=effort,
-            no_alias=no_alias,
-            functions=function or None,
-            results=subject.results if results is None else results,
-            profile=None if profile is None else _read_json(profile),
-            pipeline=pipeline,
-            repair_hazards=repair_hazards,
-            cpu=cpu,
-            executor=executor,
-            dump=dump,
-            include_dirs=options.include_dirs,
-            defines=options.defines,
-            defsyms=options.defsyms,
-        )
+        settings = Settings(model, effort_of(effort), pipeline, repair_hazards, executor)
+
+        def for_run(profile: Profile, left_alone: Collection[str]) -> Scheduled:
+            return schedule_together(subjects, replace(request, profile=profile, is_part=True, left_alone=left_alone), settings)
+
+        if call is None:
+            scheduled = schedule_together(subjects, request, settings)
+        else:
+            from spulab.scheduling.measured import runnable, schedule_for_run
+
+            setup = machine.Setup(
+                call=call,
+                arg=arg,
+                cpu=model,
+                max_cycles=max_cycles,
+                set_reg=set_reg,
+                set_mem=set_mem,
+                main_mem=main_mem,
+                mailbox=mailbox,
+                signal=signal,
+                host_folder=host_folder,
+            )
+            declared = {name: count for each in subjects for name, count in (each.results or {}).items()}
+            scheduled = schedule_for_run(
+                runnable(files, lambda: load_program(files, include, define, defsym, cflags, cpu=model), model),
+                setup,
+                for_run,
+                lambda path: load_program([path], cflags=cflags, cpu=model),
+                declared.get(call) if results is None else results,
+            )
     write_atomically(output, scheduled.text)
     stream = sys.stderr if is_stream(output) else sys.stdout
     if dump is not None:

@@ -1,6 +1,11 @@
 """The timing of code that is not run: a listing in the layout of IBM's `spu_timing`, and each loop's pace."""
 
 from __future__ import annotations
+from spulab.explore.graphviz import graphviz
+from spulab.scheduler.analysis.bound import straight_bound
+from spulab.scheduler.analysis.graph import Graph
+from spulab.scheduler.analysis.limits import Limits, limits_of, true_dependences
+from spulab.scheduler.ir.operations import Op
 
 import bisect
 import html
@@ -12,7 +17,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from spulab.isa.instruction_set import Flow, Instruction
+from spulab.isa.instruction_set import Flow, Instruction, OperandKind
 from spulab.isa.processor import ODD, Processor, ProcessorLike, processor
 from spulab.isa.program import Program
 from spulab.scheduler.analysis.paths import (
@@ -31,6 +36,7 @@ LISTING_FORMAT_VERSION = 1
 _COLUMNS = 50
 """Cycles wrap round to the first column after this many."""
 _MOST_PLACES = 6
+_FEWEST_EXPLAINED = 3
 
 
 class _Row(NamedTuple):
@@ -80,10 +86,53 @@ class Listing:
                     "name": stretch.name,
                     "cycles": stretch.rows[-1].cycle + 1,
                     "instructions": [self._row_fields(row) for row in stretch.rows],
+                    "blocks": [self._block_fields(*block) for block in self._straight_blocks(stretch)],
                     "loops": [self._loop_fields(*loop) for loop in stretch.loops],
                 }
                 for stretch in self._stretches
             ],
+        }
+
+    def graph(self) -> str:
+        """Each block's dependences for Graphviz, with its critical path in red."""
+        blocks = {}
+        for stretch in self._stretches:
+            for code, graph in self._blocks(stretch):
+                texts = [" ".join(as_written(self._program, each).split()) for each in code]
+                places = [self._place(Line.of(each)) for each in code]
+                title = self._program.describe(code[0].address)
+                blocks[title] = graph, ["\n".join(pair) for pair in zip(texts, places, strict=True)]
+        return graphviz(blocks, self._cpu)
+
+    def _blocks(self, stretch: _Stretch) -> Iterator[tuple[list[Instruction], Graph]]:
+        code = [row.instruction for row in stretch.rows]
+        branches = [each for each in code if each.definition.flow.is_branch]
+        leaders = sorted({at for each in branches for at in (each.address + 4, each.values.get("target", 0))})
+        for _, group in itertools.groupby(code, lambda each: bisect.bisect(leaders, each.address)):
+            if work := [each for each in group if not each.definition.is_filler]:
+                yield work, true_dependences(map(self._op, work), self._cpu)
+
+    def _op(self, instruction: Instruction) -> Op:
+        operands = (o for o in instruction.definition.operands if o.kind is not OperandKind.REGISTER)
+        immediates = tuple(instruction.values[operand.name] for operand in operands)
+        source = self._program.lines.get(instruction.address)
+        return Op(instruction.definition, instruction.write, instruction.reads, immediates, source=source)
+
+    def _straight_blocks(self, stretch: _Stretch) -> Iterator[tuple[Instruction, int, Limits]]:
+        """Those outside loops, each with its bound."""
+        in_loops = {line.address for found, _ in stretch.loops for line, _ in found.route}
+        for code, graph in self._blocks(stretch):
+            if code[0].address not in in_loops and len(code) >= _FEWEST_EXPLAINED:
+                yield code[0], straight_bound(graph), limits_of(graph, self._cpu)
+
+    def _block_fields(self, first: Instruction, bound: int, limits: Limits) -> dict[str, Any]:
+        return {
+            "address": first.address,
+            "bound": bound,
+            "limit": limits.limit,
+            "pipes": {"even": limits.even, "odd": limits.odd},
+            "critical_path": limits.chain,
+            "chain": list(limits.places),
         }
 
     def _row_fields(self, row: _Row) -> dict[str, Any]:
@@ -124,6 +173,8 @@ class Listing:
             yield f"{pipe}{row.pairing} {''.join(columns)}   {as_written(self._program, row.instruction)}"
         cycles = stretch.rows[-1].cycle + 1
         yield f"{stretch.name}: {cycles} cycle{'s' * (cycles > 1)} from top to bottom"
+        for first, bound, limits in self._straight_blocks(stretch):
+            yield f"Block at {self._place(Line.of(first))}: bound {bound}, {limits.describe()}"
         by_address = {row.instruction.address: row.instruction for row in stretch.rows}
         for found, loop in stretch.loops:
             yield from self._loop_lines(found, loop, by_address)
@@ -133,7 +184,7 @@ class Listing:
     ) -> Iterator[str]:
         inner = "" if found.innermost else ", with each inner loop run once"
         head = self._place(found.route[0].line)
-        yield f"Loop at {head}{inner}: {_number(loop.cycles)} cycles a steady pass"
+        yield f"Loop at {head}{inner}: {_number(loop.cycles)} cycles an iteration"
         even, odd = loop.pipes
         bounds = f"even pipe {even}, odd pipe {odd}, recurrence {_number(loop.recurrence)}"
         yield f"  bound {_number(loop.bound)}: {bounds}"

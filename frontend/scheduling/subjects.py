@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -20,12 +21,17 @@ from spulab.support.files import read_bytes
 from spulab.support.toolchain import require_toolchain
 
 
+_INSTRUCTION = re.compile(r"\s+[a-z]")
+
+
 class Subject(NamedTuple):
     text: str
     name: str
     """Its lines are counted under this."""
     results: Mapping[str, int] | None = None
     """How many registers each function returns, where a prototype says."""
+    lines: Mapping[int, Location] | None = None
+    """For compiled code, the source of each line."""
 
 
 def read_subject(file: str, options: SourceOptions, cflags: str | None, cpu: ProcessorLike) -> Subject:
@@ -57,8 +63,25 @@ def compiled(file: str, options: SourceOptions, flags: list[str]) -> Subject:
     program = link([with_prototypes], allow_undefined=True)
     prototypes = {name: prototype_at(program, span.start) for name, span in program.functions.items()}
     results = {name: found.result.registers for name, found in prototypes.items() if found}
-    name = f"{file.rpartition('.')[0]}.s"
+    text = decode_source(assembly, file)
+    annotated = decode_source(compile_c(toolchain, [file], options, [*flags, "-g1", "-S"]), file)
     # A larger result goes through memory, and its address may come back in $3.
-    return Subject(
-        decode_source(assembly, name), name, {f: n if n <= MOST_ARGUMENTS else 1 for f, n in results.items()}
-    )
+    results = {function: count if count <= MOST_ARGUMENTS else 1 for function, count in results.items()}
+    return Subject(text, file, results, _source_lines(text, annotated, file))
+
+
+def _source_lines(text: str, annotated: str, file: str) -> dict[int, Location]:
+    """`annotated` has the same instructions, with `.loc` before them. A line counts as its next instruction's."""
+    places, files, place = [], {"1": file}, Location(file, 1)
+    for line in annotated.splitlines():
+        if named := re.fullmatch(r'\s*\.file (\d+) "(.*)"', line):
+            files[named[1]] = named[2]
+        elif located := re.match(r"\s*\.loc (\d+) (\d+)", line):
+            place = Location(files[located[1]], int(located[2]))
+        elif _INSTRUCTION.match(line):
+            places.append(place)
+    lines, seen = {}, 0
+    for number, line in enumerate(text.splitlines(), 1):
+        lines[number] = places[seen] if seen < len(places) else place
+        seen += bool(_INSTRUCTION.match(line))
+    return lines

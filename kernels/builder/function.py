@@ -59,19 +59,25 @@ class Function:
         writes: bool = False,
         aligned: bool = True,
         secret: bool = True,
+        apart: bool = False,
         before: Sequence[Claim] = (),
         after: Sequence[Claim] = (),
     ) -> Buffer:
-        """The next argument: `size` bytes, with claims for each quadword on entry and on return."""
+        """The next argument: `size` bytes, with claims for each quadword on entry and on return.
+
+        One that is `apart` overlaps no other argument, not even by being the same.
+        """
         if size is not None and (not isinstance(size, int) or size < 0):
             raise SpuError(f"a pointer's size is a number of bytes or None, not {size!r}", caller())
         check_claims(before)
         check_claims(after)
         address = self._argument(name)
         self._arguments[address._number] = Pointer(
-            name, size, reads, writes, aligned, secret, tuple(before), tuple(after)
+            name, size, reads, writes, aligned, secret, tuple(before), tuple(after), apart
         )
-        return Buffer(self, _CALLER, address, 0, Memory(name, 0))
+        if apart:
+            self.rests_on(f"{name} overlaps no other argument of {self.name}")
+        return Buffer(self, f"{_CALLER} {name}" if apart else _CALLER, address, 0, Memory(name, 0))
 
     def scalar(self, name: str, *, within: Range | None = None, secret: bool = False) -> Value:
         """The next argument: an integer in the preferred word."""

@@ -23,7 +23,7 @@ from spulab.kernels.packaging.cache import scheduled_routine
 from spulab.kernels.packaging.catalogue import find_kernel
 from spulab.kernels.packaging.rendering import render
 from spulab.scheduler.check.decoding import Assembled
-from spulab.scheduler.generated.routine import Call, Role, Routine, ScheduledRoutine
+from spulab.scheduler.generated.routine import BlockBound, Call, Role, Routine, ScheduledRoutine
 from spulab.scheduler.generated.usage import walk
 from spulab.support.errors import SpuError, did_you_mean
 from spulab.support.progress import track
@@ -208,7 +208,7 @@ class _Compiler:
         return depth
 
 
-def block_bounds(built: Build) -> dict[int, int]:
+def block_bounds(built: Build) -> dict[int, BlockBound]:
     """For the address of each block of an unscheduled build, the fewest cycles that one
     execution of it could take."""
     return {

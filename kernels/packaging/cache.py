@@ -21,7 +21,7 @@ MAKERS = (
         for name in ("analysis", "block", "check", "generated", "layout", "optimise")
     ),
     *(f"spulab.scheduler.{name}" for name in ("pipelining", "compilation", "passes")),
-    *(f"spulab.scheduler.ir.{name}" for name in ("function", "listing", "operations")),
+    *(f"spulab.scheduler.ir.{name}" for name in ("function", "listing", "operations", "own_address")),
     *(f"spulab.isa.{name}" for name in ("abi", "contract", "definition", "instruction_set", "instructions")),
     *(f"spulab.isa.{name}" for name in ("lanes", "operands", "processor", "tracing", "traits")),
     *(f"spulab.simulator.timing.{name}" for name in ("hazards", "hints", "step")),

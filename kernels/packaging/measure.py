@@ -1,6 +1,7 @@
 """Running each function of a kernel, checking its result, and counting its cycles."""
 
 from __future__ import annotations
+from spulab.scheduler.analysis.limits import Limits
 
 from dataclasses import dataclass
 
@@ -26,6 +27,8 @@ class Measurement:
     call_cycles: int
     unscheduled: int
     lower_bound: int
+    limits: Limits
+    """Summed over the blocks that ran. The places are those of the block whose chain costs most."""
     wrong_call: Invocation | None = None
     """The last call that a failed check made."""
 
@@ -43,7 +46,7 @@ def measure(kernel: Kernel, cpu: Processor) -> list[Measurement]:
     for export in track(kernel.exports, f"Running {kernel.name}"):
         (right, fast), (also_right, slow) = harness.check(export), plain.check(export)
         wrong = fast if not right else slow if not also_right else None
-        bound = _lower_bound(in_order, slow.run)
+        bound, limits = _lower_bound(in_order, slow.run)
         measurements.append(
             Measurement(
                 built,
@@ -53,14 +56,17 @@ def measure(kernel: Kernel, cpu: Processor) -> list[Measurement]:
                 fast.call_cycles,
                 slow.call_cycles,
                 bound,
+                limits,
                 wrong,
             )
         )
     return measurements
 
 
-def _lower_bound(built: Build, run: Run) -> int:
+def _lower_bound(built: Build, run: Run) -> tuple[int, Limits]:
     """Each block at its own bound, as often as it ran, after a call that nothing can hint."""
     ran = run.profile.instructions
-    blocks = sum(ran[at].entries * cycles for at, cycles in block_bounds(built).items() if at in ran)
-    return blocks + built.cpu.mispredict_penalty + 1
+    blocks = [(ran[at].entries, bound) for at, bound in block_bounds(built).items() if at in ran]
+    cycles, even, odd, chain = (sum(count * bound[n] for count, bound in blocks) for n in (0, 1, 2, 3))
+    _, places = max(((count * bound[3], bound[4]) for count, bound in blocks), default=(0, ()))
+    return cycles + built.cpu.mispredict_penalty + 1, Limits(even, odd, chain, places)

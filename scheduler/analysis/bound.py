@@ -1,6 +1,9 @@
 """Lower bounds: no order of the same instructions, with any number of registers, takes fewer cycles."""
 
 from __future__ import annotations
+from spulab.isa.traits import linear_form
+from spulab.scheduler.analysis.limits import Limits, limits_of, places_of
+from spulab.scheduler.analysis.paths import Edge, slowest_dependence_cycle
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,6 +18,8 @@ from spulab.scheduler.analysis.pipes import pipe_loads
 from spulab.scheduler.ir.operations import READ_ONLY, Block, Op, is_move, is_spill
 from spulab.scheduler.optimise.rewrites import Bytes, bytes_of, rearranged
 
+ASSOCIATIVE = ("a", "xor")
+"""Those whose order the checker sees through. Floating point is not associative."""
 _LONGEST_RECURRENCE = 8
 """In passes. Leaving longer ones out only weakens the bound."""
 
@@ -29,27 +34,55 @@ def block_bound(block: Block, ops: Sequence[Op], cpu: Processor) -> int:
     return max(pipe_bound([*block.ops, *branch], cpu), recurrence_bound(block.ops, carried, cpu))
 
 
-def bound_for_any_schedule(block: Block, cpu: Processor, *, alone: bool) -> int:
-    """Holds whatever is promised of pointers, and whichever rearrangements of bytes change pipes or merge.
+def bound_for_any_schedule(block: Block, cpu: Processor, *, alone: bool) -> tuple[int, Limits]:
+    """Holds whatever is promised of pointers, whichever rearrangements of bytes change pipes or merge, and
+    however far a loop is unrolled.
 
-    One block's latencies may hide behind the next one's work, so only one that is `alone`
-    has a critical path.
+    One block's latencies may hide behind the next one's work, so only one that is `alone` has a critical path.
     """
     rewritable, merging = _rewritable(block.ops)
-    fixed = [op for op in block.ops if op.result not in rewritable and not is_spill(op)]
-    movable = len(rewritable - merging)
-    loads = pipe_loads((op.definition for op in fixed), cpu)
-    bound = max(*loads, math.ceil((len(fixed) + movable) / 2))
-    chain = _bypassed(block.ops, rewritable)
+    carried = {block.entry[r]: value for r, value in block.exit.items() if block.entry.get(r, value) != value}
+    overhead = _loop_overhead(block, carried) if block.loops else set()
+    ops = [op for op in block.ops if op.result not in overhead]
+    fixed = [op for op in ops if op.result not in rewritable and not is_spill(op)]
+    movable = len(rewritable - merging - overhead)
+    even, odd = pipe_loads((op.definition for op in fixed), cpu)
+    bound = max(even, odd, math.ceil((len(fixed) + movable) / 2))
+    chain = _bypassed(ops, rewritable)
     if block.loops:
-        carried = {
-            block.entry[r]: value for r, value in block.exit.items() if block.entry.get(r, value) != value
-        }
-        return max(bound, recurrence_bound(chain, carried, cpu))
-    if alone:
-        unordered = [replace(op, region=READ_ONLY) for op in chain]
-        return max(bound, straight_bound(build_graph(unordered, cpu)))
-    return bound
+        # Sums can be reassociated, so they need not lie on the recurrence.
+        sums = {op.result for op in chain if op.definition.mnemonic in ASSOCIATIVE} - set(carried.values())
+        recurrence = recurrence_bound(_bypassed(chain, sums), carried, cpu)
+        places = places_of(_recurrence(chain, carried, cpu)) if recurrence > bound else ()
+        return max(bound, recurrence), Limits(even, odd, recurrence, places)
+    if not alone:
+        return bound, Limits(even, odd, 0)
+    graph = build_graph([replace(op, region=READ_ONLY) for op in chain], cpu)
+    return max(bound, straight_bound(graph)), limits_of(graph, cpu)._replace(even=even, odd=odd)
+
+
+def _loop_overhead(block: Block, carried: Mapping[int, int]) -> set[int | None]:
+    """What hoisting and unrolling can remove: invariants, counters, and sums of those."""
+    stepped = {op.result: op.sources for op in block.ops if linear_form(op.definition, op.immediates)}
+    fixed: set[int | None] = {*block.entry.values(), *block.rematerialisable} - carried.keys()
+    linear = fixed | {head for head, value in carried.items() if {*stepped.get(value, [None])} <= fixed | {head}}
+    for op in block.ops:
+        if op.definition.only_computes and fixed.issuperset(op.sources):
+            fixed.add(op.result)
+        if op.result in fixed or (op.result in stepped and linear.issuperset(op.sources)):
+            linear.add(op.result)
+    return linear
+
+
+def _recurrence(ops: Sequence[Op], carried: Mapping[int, int], cpu: Processor) -> list[Op]:
+    maker = {op.result: index for index, op in enumerate(ops)}
+    edges = [
+        Edge(maker[value], index, cpu.latency_of(ops[maker[value]].definition), int(source in carried))
+        for index, op in enumerate(ops)
+        for source in op.sources
+        if (value := carried.get(source, source)) in maker
+    ]
+    return [ops[edge.later] for edge in slowest_dependence_cycle(len(ops), edges)[1]]
 
 
 def _rewritable(ops: Sequence[Op]) -> tuple[set[int | None], set[int | None]]:

@@ -50,11 +50,12 @@ class _Cutter:
             for marker in filter(_marker, between):
                 selected = in_region = _cross(marker, in_region)
                 moved_marker = True
-            if function is None or last is None or self._begins_function(last, between, statement):
+            if function is None or last is None or self._begins_function(function, last, between, statement):
                 function, between = self._open_function(function, last, waiting, index)
                 last, self._computes_jumps = None, False
             self._computes_jumps |= _is_computed_jump(statement)
-            self._extend(function, last, between, statement, selected, moved_marker)
+            starts_pair = (statement.section, statement.offset) in self.source.own_address_pairs
+            self._extend(function, last, between, statement, selected and not starts_pair, moved_marker or starts_pair)
             extent = self.source.extents[function]
             extent.statements = range(extent.statements.start, index + 1)
             is_dead = self._last_flow is Flow.JUMP and not any(isinstance(s, Label) for s in between)
@@ -72,7 +73,7 @@ class _Cutter:
             begin = [statement for statement in self.statements if _marker(statement)][-1]
             raise SpuError("this marked region has no '# spulab: end'", begin.location)
 
-    def _begins_function(self, last: Operation, between: Sequence[Statement], statement: Operation) -> bool:
+    def _begins_function(self, function: Function, last: Operation, between: Sequence[Statement], statement: Operation) -> bool:
         own = [s for s in between if s.section is last.section]
         if statement.section is not last.section or any(s.size and not is_padding(s) for s in own):
             return True
@@ -81,7 +82,10 @@ class _Cutter:
             names
         ):
             return True
-        unused = (statement.section, statement.offset) not in self.references.jumped_to
+        jumps = self.references.jumped_to.get((statement.section, statement.offset), [])
+        if self._last_flow is Flow.JUMP and jumps and max(jumps) < function.blocks[0].offset:
+            return True  # It is the rest of an earlier function, with this one in its middle.
+        unused = not jumps
         cases = self.source.address_taken if self._computes_jumps else ()
         named = any(not name.startswith(".L") and name not in cases for name in names)
         return self._last_flow is Flow.JUMP and unused and named

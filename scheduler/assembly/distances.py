@@ -92,6 +92,8 @@ def _expressions(statement: Statement) -> Iterator[str]:
 
 def _pin_offset(source: Source, reference: Offset, section: Section, at: int, user: Statement | None) -> None:
     """`label+4`, or a place that has no label, named at offset `at` of `section`."""
+    if not source.own_address_pairs.isdisjoint([(section, at), (section, at - 4)]):
+        return
     if isinstance(reference.base, Section):
         within, target = reference.base, reference.addend
         start = at if within is section else 0

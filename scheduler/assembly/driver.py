@@ -4,8 +4,9 @@ checks its bytes."""
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from spulab.isa.assembler.driver import Assembler, SourceOptions
@@ -20,7 +21,7 @@ from spulab.scheduler.assembly.report import Scheduled
 from spulab.scheduler.assembly.reporting import report_on
 from spulab.scheduler.assembly.source import Source, offsets_of
 from spulab.scheduler.assembly.variants import fastest
-from spulab.scheduler.block.search import Effort
+from spulab.scheduler.block.search import effort_of
 from spulab.scheduler.check.claims import Counterpart, WrongSchedule, items_of
 from spulab.scheduler.check.decoding import Assembled
 from spulab.scheduler.check.file import Kept, Restructured, Rewritten, WrongFunction, check_file
@@ -59,35 +60,62 @@ def schedule(
     all or by name. `profile` is a run's. At `effort="best"`, searches run on `executor` if there is one.
     `dump` names the pass after which to keep the IR. The last four arguments are those of `assemble`.
     """
-    if effort not in list(Effort):
-        raise SpuError(f"unknown effort '{effort}'; choose from {', '.join(Effort)}")
-    settings = Settings(processor(cpu), Effort(effort), pipeline, repair_hazards, executor)
-    dumped = None if dump is None else Dump(dump)
+    settings = Settings(processor(cpu), effort_of(effort), pipeline, repair_hazards, executor)
     options = SourceOptions(include_dirs, defines or {}, defsyms or {}, preprocess, settings.cpu.instructions)
-    source = read(parse_file(text, name, options, symbolic_registers=True))
-    _select(source, [functions] if isinstance(functions, str) else functions, name)
-    if profile is not None:
-        apply_profile(profile, source)
-    lifter = Lifter(source, _result_counts(source, results), settings.cpu)
+    functions = [functions] if isinstance(functions, str) else functions
+    return schedule_file(text, Request(name, options, no_alias, functions, results, profile, dump), settings)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is asked for one file."""
+
+    name: str
+    options: SourceOptions
+    no_alias: bool = False
+    functions: Iterable[str] | None = None
+    results: int | Mapping[str, int] | None = None
+    profile: Profile | Mapping[str, Any] | None = None
+    dump: str | None = None
+    reserved: frozenset[int] = frozenset()
+    lines: Mapping[int, Location] | None = None
+    """For a compiler's output, where each line came from."""
+    is_part: bool = False
+    """Whether `functions` and `profile` are also about other files."""
+    measured_by_others: Mapping[str, str] = field(default_factory=dict)
+    """The names that other files count on from, each with that file's name."""
+    left_alone: Collection[str] = ()
+
+
+def read_source(text: str, request: Request) -> Source:
+    file = parse_file(text, request.name, request.options, symbolic_registers=True)
+    if lines := request.lines:
+        moved = (replace(s, location=lines.get(s.location.line, s.location)) for s in file.statements)
+        file = file._replace(statements=list(moved))
+    return read(file)
+
+
+def schedule_file(text: str, request: Request, settings: Settings) -> Scheduled:
+    name, dumped = request.name, None if request.dump is None else Dump(request.dump)
+    source = read_source(text, request)
+    _select(source, request)
+    if request.profile is not None:
+        apply_profile(request.profile, source, lenient=request.is_part)
+    lifter = Lifter(source, _result_counts(source, request.results), settings.cpu)
     printer = Printer(source, name, settings.cpu)
 
     reports, rewritten = [], []
     for function in track(source.functions, "Scheduling"):
         if not function.symbolic and not any(block.selected for block in function.blocks):
             continue
-        lifter.lift(function, no_alias=no_alias)
+        lifter.lift(function, no_alias=request.no_alias, reserved=request.reserved)
         compilation = fastest(function, settings, printer.advance_to(function), dumped)
         reports.append(report_on(compilation, lifter.liveness.results(function)))
         if layout := compilation.layout:
-            section, spans = (
-                source.extents[function].section,
-                (offsets_of(function), printer.replace(function, layout)),
-            )
+            spans = offsets_of(function), printer.replace(function, layout)
             items = list(items_of(as_written(function))), list(items_of(layout))
-            between = _restructured(compilation.function)
-            rewritten.append(
-                Rewritten(function.name, section, *spans, *items, claims_about(function), between)
-            )
+            claims, between = claims_about(function), _restructured(compilation.function)
+            rewritten.append(Rewritten(function.name, source.extents[function].section, *spans, *items, claims, between))
     output = printer.finish()
     _check(source, output, printer.kept, rewritten, settings, name)
     return Scheduled(text=output, cpu=settings.cpu.name, functions=tuple(reports), dump=str(dumped or ""))
@@ -148,16 +176,20 @@ def _result_counts(source: Source, results: int | Mapping[str, int] | None) -> d
     return counts
 
 
-def _select(source: Source, names: Iterable[str] | None, file: str) -> None:
-    if names is None:
+def _select(source: Source, request: Request) -> None:
+    for name in sorted(request.measured_by_others.keys() & source.blocks.keys() & source.exported):
+        source.pin_from(name, f"{request.measured_by_others[name]} counts on from the address of {name}")
+    for name in sorted(source.blocks.keys() & request.left_alone):
+        source.blocks[name].function.pin("the run was no faster with it scheduled")
+    if request.functions is None:
         return
     chosen: set[Function] = set()
-    for name in names:
-        if name not in source.blocks:
+    for name in request.functions:
+        if name in source.blocks:
+            chosen.add(source.blocks[name].function)
+        elif not request.is_part:
             known = [function.name for function in source.functions]
-            raise SpuError(
-                f"there is no function '{shorten(name)}'{did_you_mean(name, known)}", Location(file)
-            )
-        chosen.add(source.blocks[name].function)
+            cause = f"there is no function '{shorten(name)}'{did_you_mean(name, known)}"
+            raise SpuError(cause, Location(request.name))
     for block in source.all_blocks():
         block.selected &= block.function in chosen

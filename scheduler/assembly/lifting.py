@@ -1,6 +1,8 @@
 """Writes into the IR what the passes need to know from the rest of the file."""
 
 from __future__ import annotations
+from spulab.isa.assembler.expressions import offsets_in, settle
+from spulab.support.errors import SpuError
 
 from collections.abc import Mapping
 
@@ -22,7 +24,7 @@ from spulab.scheduler.assembly.symbolic import choose_registers
 from spulab.scheduler.block.driver import allocatable, named_registers
 from spulab.scheduler.check.claims import Claims, Places
 from spulab.scheduler.ir.function import BasicBlock, Function
-from spulab.scheduler.ir.operations import target_of
+from spulab.scheduler.ir.operations import FIRST_SYMBOLIC, target_of
 
 
 class Lifter:
@@ -40,13 +42,16 @@ class Lifter:
             if is_constant(label) and label.section not in written
         }
 
-    def lift(self, function: Function, *, no_alias: bool) -> None:
+    def lift(self, function: Function, *, no_alias: bool, reserved: frozenset[int]) -> None:
+        """`reserved` registers count as live everywhere."""
+        if not reserved <= set(range(FIRST_SYMBOLIC)):
+            raise SpuError("a reserved register is a number from 0 to 127")
         for block in function.blocks:
             is_computed = block.flow is Flow.JUMP and block.code[-1].definition.indirect
             block.jumps_to_a_label = is_computed and block not in self.trackers[function].returns
-            block.needed_outside = frozenset(members(self.liveness.outside(block)))
-            block.live_in = frozenset(members(self.liveness.before[block]))
-            block.live_out = frozenset(members(self.liveness.after(block)))
+            block.needed_outside = reserved.union(members(self.liveness.outside(block)))
+            block.live_in = reserved.union(members(self.liveness.before[block]))
+            block.live_out = reserved.union(members(self.liveness.after(block)))
             block.entered_from_outside = self.graph.is_reached_from_outside(block)
         self._expect_branches(function)
         assign_regions(
@@ -59,7 +64,7 @@ class Lifter:
         )
         if function.may_borrow:
             kept_throughout = frozenset.intersection(*(block.live_in for block in function.blocks))
-            function.borrowable = (kept_throughout - named_registers(function)) & allocatable(self.cpu)
+            function.borrowable = (kept_throughout - named_registers(function) - reserved) & allocatable(self.cpu)
 
     def _expect_branches(self, function: Function) -> None:
         """From a profile, or else guessed. Only speed depends on it."""
@@ -148,3 +153,14 @@ def claims_about(function: Function) -> Claims:
         function.spill_area,
         known={block.index: held for block, held in known_constants(function).items()},
     )
+
+
+def measured_names(source: Source) -> set[str]:
+    """Those that a file does not define, and takes an offset from or computes with."""
+    graph = CallGraph(source)
+    names = {name for function in source.functions for name in Tracker(function, graph).computed_with}
+    for fixup in (fixup for section in source.assembled.sections for fixup in section.fixups):
+        for value in map(settle, fixup.values):
+            references = list(offsets_in(value))
+            names.update(each.base.name for each in references if each.addend or len(references) > 1)
+    return names - source.labels.keys()

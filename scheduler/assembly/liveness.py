@@ -104,7 +104,8 @@ class Liveness:
         """It may return on behalf of the functions that jump into it."""
         if wipes_registers(function):
             return mask_of(VOLATILE)
-        return _first(max(self._given_results.get(other, MOST_RESULTS) for other in self._contexts[function]))
+        count = max(self._given_results.get(other, MOST_RESULTS) for other in self._contexts[function])
+        return _first(count) | mask_of(_wiped(function))
 
     def _within(self, block: BasicBlock) -> list[BasicBlock]:
         onward = () if block.flow is Flow.CALL else (block.following, block.target)
@@ -230,17 +231,22 @@ class Liveness:
 
 
 def wipes_registers(function: Function) -> bool:
-    """Whether it seems to clear secrets: it returns with zeros in several registers that nothing has read."""
+    """Whether it seems to clear secrets, and so wants no copy of any register left."""
+    return len(_wiped(function)) >= _FEWEST_WIPED
+
+
+def _wiped(function: Function) -> set[int]:
+    """The registers that it returns with zeros in, which nothing has read."""
+    wiped: set[int] = set()
     for block in function.blocks:
         zeroed: set[int] = set()
         for op in block.code:
             zeroed.difference_update(op.sources, [op.result])
             if op.result is not None and not op.sources and rearranged(op, ()) == (0,) * 16:
                 zeroed.add(op.result)
-        returns = block.flow is Flow.JUMP and block.code[-1].definition.indirect
-        if returns and len(zeroed.intersection(VOLATILE)) >= _FEWEST_WIPED:
-            return True
-    return False
+        if block.flow is Flow.JUMP and block.code[-1].definition.indirect:
+            wiped |= zeroed.intersection(VOLATILE)
+    return wiped
 
 
 def _reads_and_writes(block: BasicBlock) -> tuple[int, int]:

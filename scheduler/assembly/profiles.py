@@ -11,8 +11,11 @@ from spulab.simulator.profile import PROFILE_FORMAT_VERSION, Profile
 from spulab.support.errors import SpuError
 
 
-def apply_profile(profile: Profile | Mapping[str, Any], source: Source) -> None:
-    """`profile` is a run's, or its `to_dict()`, or a report that has that under "profile"."""
+def apply_profile(profile: Profile | Mapping[str, Any], source: Source, *, lenient: bool) -> None:
+    """`profile` is a run's, or its `to_dict()`, or a report that has that under "profile".
+
+    `lenient`, rows that do not fit this file are taken to be about another.
+    """
     try:
         profile = profile.to_dict() if isinstance(profile, Profile) else dict(profile.get("profile", profile))
         if profile["format"] != "spulab-profile":
@@ -43,12 +46,11 @@ def apply_profile(profile: Profile | Mapping[str, Any], source: Source) -> None:
     }
     for start, offset, tally in rows:
         block = ends.get((source.extents[start.function].section, start.offset + offset))
-        if block is None:
-            raise SpuError(
-                f"the profile is of other code: {start.function.name} has no branch at {offset:#x}"
-            )
-        block.tally = tally
-    if not rows:
+        if block is not None:
+            block.tally = tally
+        elif not lenient:
+            raise SpuError(f"the profile is of other code: {start.function.name} has no branch at {offset:#x}")
+    if not rows and not lenient:
         raise SpuError("the profile has no branch of this file's functions")
     for start, offset, size, entries in runs:
         for block in start.function.blocks:

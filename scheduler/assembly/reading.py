@@ -1,6 +1,7 @@
 """From statements to a `Source`: each instruction's operands, and what they pin."""
 
 from __future__ import annotations
+from spulab.scheduler.ir.own_address import AFTER_THE_PAIR, LINKING_JUMP
 
 import re
 
@@ -75,6 +76,12 @@ class _Reader:
 
     def _op(self, function: Function, statement: Operation, source: SourceLine | None) -> Op:
         definition, arguments = statement.definition, statement.arguments
+        pairs = self.source.own_address_pairs
+        if (statement.section, statement.offset) in pairs:
+            return Op(definition, arguments["rt"].value, (), (AFTER_THE_PAIR,), source=source)
+        if (statement.section, statement.offset - 4) in pairs:
+            following = self._block_at[statement.section, statement.offset + 4]
+            return Op(LINKING_JUMP, arguments["rt"].value, (), (following.label,), source=source)
 
         def register(argument: Argument) -> int:
             if argument.value is not None:

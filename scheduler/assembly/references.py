@@ -1,11 +1,14 @@
 """Which instructions a file's operands name, and for what."""
 
 from __future__ import annotations
+from spulab.scheduler.ir.own_address import AFTER_THE_PAIR
+
+import itertools
 
 from spulab.isa.assembler.statements import Directive, Operation, Statement
 from spulab.isa.instruction_set import Flow
 from spulab.isa.linking.objects import Section
-from spulab.scheduler.assembly.source import EXPORTS, Source
+from spulab.scheduler.assembly.source import EXPORTS, Source, is_skip
 
 _DESCRIPTIONS = (*EXPORTS, ".type", ".size", ".hidden", ".protected", ".internal", ".local", ".extern")
 
@@ -20,7 +23,9 @@ class References:
         """The names that begin a function."""
         self.targets: set[Place] = set()
         """Of branches, calls and hints."""
-        self.jumped_to: set[Place] = set()
+        self.jumped_to: dict[Place, list[int]] = {}
+        """With the offsets of the jumps."""
+        source.own_address_pairs = {place for place in self.operations if self._finds_own_address(*place)}
         self.hinted: set[Place] = set()
         for statement in source.statements:
             if isinstance(statement, Operation) and transfers(statement):
@@ -38,13 +43,33 @@ class References:
         place = base and (base.section, base.offset + addend)
         return place if place in self.operations else None
 
+    def _finds_own_address(self, section: Section, offset: int) -> bool:
+        """Whether the pair of `ir.own_address` starts here, and its results go only into their difference."""
+        first, call = self.operations[section, offset], self.operations.get((section, offset + 4))
+        if call is None or (first.definition.mnemonic, call.definition.mnemonic) != ("ila", "brsl"):
+            return False
+        if first.text.split(",")[-1].strip() != AFTER_THE_PAIR or self.place(call, "target") != (section, offset + 8):
+            return False
+        linked, loaded = (statement.arguments["rt"].value for statement in (first, call))
+        raw = {linked, loaded}
+        for at in itertools.count(offset + 8, 4):
+            if (later := self.operations.get((section, at))) is None or (linked is None or loaded is None):
+                break
+            reads = [later.arguments[name].value for name in later.definition.reads]
+            if later.definition.mnemonic == "sf" and reads == [linked, loaded] and raw == {linked, loaded}:
+                return later.arguments["rt"].value == loaded
+            if raw.intersection(reads) or later.definition.flow is Flow.JUMP:
+                break
+        return False
+
     def _note_transfer(self, statement: Operation) -> None:
         if target := self.place(statement, "target"):
             self.targets.add(target)
-            if statement.definition.flow is Flow.CALL:
+            is_real_call = (statement.section, statement.offset - 4) not in self.source.own_address_pairs
+            if statement.definition.flow is Flow.CALL and is_real_call:
                 self.entries |= statement.symbols
             elif statement.definition.flow is not Flow.HINT:
-                self.jumped_to.add(target)
+                self.jumped_to.setdefault(target, []).append(statement.offset)
         elif "target" in statement.arguments:
             self.source.address_taken |= statement.arguments["target"].symbols
         if branch := self.place(statement, "branch"):
@@ -58,7 +83,7 @@ def transfers(statement: Operation) -> bool:
 def takes_addresses(statement: Statement) -> bool:
     if isinstance(statement, Operation):
         return bool(statement.symbols) and not transfers(statement)
-    if not isinstance(statement, Directive) or statement.name in _DESCRIPTIONS:
+    if not isinstance(statement, Directive) or statement.name in _DESCRIPTIONS or is_skip(statement):
         return False
     # What is not loaded is for debuggers, but an assignment counts wherever it stands.
     return statement.section.loaded or statement.name in (".set", ".equ", ".equiv", ".eqv")

@@ -1,6 +1,7 @@
 """Times a function before and after the passes, for the report."""
 
 from __future__ import annotations
+from spulab.scheduler.analysis.limits import CHAIN, EVEN_PIPE, ODD_PIPE, limits_of, places_of, true_dependences
 
 import dataclasses
 from fractions import Fraction
@@ -42,6 +43,9 @@ class _Reporter:
             )
             repair_cost, bound = repaired - after, self._bound()
         source = dataclasses.replace(self.compilation, function=function)
+        schedules = [block.schedule for block in function.blocks if block.schedule]
+        ops = (op for schedule in schedules for op in schedule.ops)
+        limits = None if bound is None else limits_of(true_dependences(ops, self.cpu), self.cpu)
         kept = "all" if results is None else _spell_registers(results)
         timed_loops = (loop for loop in function.loops if loop.innermost and self.baseline.iterations(loop))
         return FunctionReport(
@@ -54,6 +58,9 @@ class _Reporter:
             after=None if function.loops else after,
             bound=bound,
             optimal=bound is not None and after is not None and after <= bound,
+            limit=limits.limit if limits else "",
+            limits=_named(limits.even, limits.odd, limits.chain, CHAIN) if limits else {},
+            chain=limits.places if limits and limits.limit == CHAIN else (),
             results="" if function.pinned else kept,
             loops=tuple(map(self._loop_report, timed_loops)),
             hazards=tuple(f"{hazard.value} at {block.location}" for hazard, block in source_hazards(source)),
@@ -87,6 +94,9 @@ class _Reporter:
         unrolling = copies * factor
         after, bound, limit = analysis.cycles / unrolling, analysis.bound / unrolling, analysis.bound_by
         outcome, stages, proved = plan.outcome, 1, bound
+        recurrence, chain = analysis.recurrence / unrolling, list(map(self.new.op_at, analysis.chain))
+        if outcome and outcome.limits.recurrence / factor >= recurrence:
+            recurrence, chain = outcome.limits.recurrence / factor, list(outcome.limits.chain)
         if outcome and outcome.limits.recurrence / factor > bound:
             bound = outcome.limits.recurrence / factor
             limit = Limit.MEMORY if outcome.limits.through_memory else Limit.RECURRENCE
@@ -95,6 +105,7 @@ class _Reporter:
         is_pipelined = new.head in self.new.kernel_of
         if is_pipelined and outcome and outcome.expansion:
             stages = outcome.expansion.timetable.stages
+        even, odd = (Fraction(load, unrolling) for load in analysis.pipes)
         report = LoopReport(
             label=loop.head.label if loop.head.names else "",
             line=loop.head.location.line,
@@ -103,6 +114,8 @@ class _Reporter:
             bound=float(min(bound, after)),
             limit=limit.value,
             optimal=after <= proved,
+            limits=_named(even, odd, recurrence, Limit.RECURRENCE),
+            chain=places_of(chain) if limit in (Limit.RECURRENCE, Limit.MEMORY) else (),
             stages=stages,
             unrolling=unrolling,
             note="" if is_pipelined else plan.note,
@@ -119,6 +132,10 @@ class _Reporter:
         losses = {count: late - early for count, late, early in zip(counts, *times, strict=True)}
         setup, break_even = _setup_cost(losses, self.baseline.iterations(loop)[0] - after, period)
         return dataclasses.replace(report, setup=setup, break_even=break_even)
+
+
+def _named(even: Fraction | int, odd: Fraction | int, chain: Fraction | int, name: str) -> dict[str, float]:
+    return {EVEN_PIPE: float(even), ODD_PIPE: float(odd), str(name): float(chain)}
 
 
 def _setup_cost(losses: dict[int, int], gain: Fraction, period: range) -> tuple[int, int | None]:

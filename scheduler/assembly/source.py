@@ -51,6 +51,12 @@ def is_padding(statement: Statement) -> bool:
     return statement.offset % 4 == 0 and not "".join(statement.operands.split(",")[1:2]).strip()
 
 
+def is_skip(statement: Statement) -> bool:
+    """`. = . + 8`, which is `.space 8` by another name."""
+    operands = statement.operands if isinstance(statement, Directive) else ""
+    return bool(re.fullmatch(r"(\.\s*,)?\s*\.\s*\+\s*\d\w*\s*", operands)) and statement.size > 0
+
+
 class Source:
     def __init__(self, file: SourceFile) -> None:
         self.statements = statements = file.statements
@@ -64,6 +70,8 @@ class Source:
         values = ((symbol.name, symbol.value and settle(symbol.value)) for symbol in file.assembled.symbols)
         self.constants = {name: value for name, value in values if isinstance(value, int)}
         self.address_taken: set[str] = set()
+        self.own_address_pairs: set[tuple[Section, int]] = set()
+        """Where position-independent code finds out where it is."""
         self.tables: dict[str, frozenset[str]] = {}
         """For each label of constant data that is nothing but a list of code labels, those."""
         self.functions: list[Function] = []

@@ -31,6 +31,8 @@ def fastest(function: Function, settings: Settings, address: int, dumped: Dump |
     def cycles(compilation: Compilation) -> int:
         return route_cycles(compilation.unrepaired or as_written(function), route, settings.cpu)
 
+    if settings.own_schedule:
+        return compiled(settings)
     plain = replace(settings, restructure=False)
     try:
         best = compiled(settings)

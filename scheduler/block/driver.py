@@ -113,7 +113,9 @@ def balance_blocks(compilation: Compilation) -> None:
 def schedule_blocks(compilation: Compilation) -> None:
     for block in compilation.function.blocks:
         if block.values is not None:
-            block.schedule = schedule_block(block, compilation.settings)
+            settings = compilation.settings
+            own = settings.own_schedule and settings.own_schedule(block)
+            block.schedule = own or schedule_block(block, settings)
 
 
 def schedule_block(block: BasicBlock, settings: Settings) -> Schedule:

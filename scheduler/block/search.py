@@ -5,6 +5,7 @@ The search is limited by work and never by the clock, so its result is the same 
 """
 
 from __future__ import annotations
+from spulab.support.errors import SpuError
 
 import enum
 import itertools
@@ -33,6 +34,12 @@ class Effort(enum.StrEnum):
     FAST = "fast"
     DEFAULT = "default"
     BEST = "best"
+
+
+def effort_of(name: str) -> Effort:
+    if name not in list(Effort):
+        raise SpuError(f"unknown effort '{name}'; choose from {', '.join(Effort)}")
+    return Effort(name)
 
 
 class _Budget(NamedTuple):

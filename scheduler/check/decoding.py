@@ -1,6 +1,7 @@
 """Reads assembled bytes back as the checker's items, with every symbol resolved."""
 
 from __future__ import annotations
+from spulab.scheduler.ir.own_address import AFTER_THE_PAIR, LINKING_JUMP
 
 import functools
 import hashlib
@@ -59,6 +60,11 @@ class Assembled:
             else found.values[operand.name]
             for operand in _immediate_operands(definition)
         )
+        if self.starts_own_address_pair(section, offset):
+            immediates = (AFTER_THE_PAIR,)
+        elif planned.definition is LINKING_JUMP and self.starts_own_address_pair(section, offset - 4):
+            definition = LINKING_JUMP
+            immediates = immediates if late else (_place_name(offset + 4 * (found.word >> 7 & 0xFFFF)),)
         sources, result = found.reads, found.write
         if (
             definition is planned.definition
@@ -66,6 +72,13 @@ class Assembled:
         ):
             sources, result = planned.sources, planned.result
         return Op(definition, result, sources, immediates, planned.region)
+
+    def starts_own_address_pair(self, section: Section, offset: int) -> bool:
+        fixup = self._fixups.get((section, offset))
+        if fixup is None or [settle(value) for value in fixup.values] != [Offset(section, offset + 8)]:
+            return False
+        pair = (self.instructions.decode(int.from_bytes(section.data[at : at + 4])) for at in (offset, offset + 4))
+        return [found and found.definition.mnemonic for found in pair] == ["ila", "brsl"]
 
     def _operand(self, operand: Operand, value: Value, section: Section) -> int | str:
         value = settle(value)

@@ -210,6 +210,8 @@ def _references(file: Assembled, rewritten: Sequence[Rewritten]) -> Iterator[tup
             own = next((span for span in spans if fixup.offset in span), range(0))
             for reference in (found for value in fixup.values for found in offsets_in(settle(value))):
                 place, offset = file.place_of(reference)
+                if own and file.starts_own_address_pair(section, fixup.offset):
+                    continue
                 if own and _is_hint_or_local_jump(file, section, fixup, place is section and offset in own):
                     continue
                 yield reference, fixup.offset if reference.base is section else offset - reference.addend

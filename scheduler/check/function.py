@@ -85,6 +85,8 @@ class Run:
                 flow = item.definition.flow
                 if flow is Flow.JUMP and (target := self.target(item)) is not None:
                     self.position = target
+                    if item.result is not None:
+                        self._write(item.result, self.world.terms.named("own address"))
                 elif flow.is_branch or flow is Flow.STOP:
                     return item
                 elif not item.definition.is_filler:

@@ -16,7 +16,7 @@ from spulab.scheduler.check.file import check_pooled_constants
 from spulab.scheduler.check.routine import check_routine
 from spulab.scheduler.compilation import Compilation, Settings
 from spulab.scheduler.generated.lowering import Lowered, lower
-from spulab.scheduler.generated.routine import DISPLACEMENT_REACH, Role, Routine, ScheduledRoutine
+from spulab.scheduler.generated.routine import DISPLACEMENT_REACH, BlockBound, Role, Routine, ScheduledRoutine
 from spulab.scheduler.ir.listing import spell_for_gnu
 from spulab.scheduler.ir.operations import Op, symbol_and_offset
 from spulab.scheduler.layout.code import Layout
@@ -149,12 +149,11 @@ def _kind(op: Op) -> tuple[object, ...]:
     return op.definition, op.immediates, op.mark
 
 
-def _bounds(lowered: Lowered, layout: Layout, cpu: Processor) -> dict[int, int]:
+def _bounds(lowered: Lowered, layout: Layout, cpu: Processor) -> dict[int, BlockBound]:
     blocks = [block for block in lowered.function.blocks if block.values]
-    return {
-        layout.addresses[layout.start_of[block]]: bound_for_any_schedule(
-            block.values, cpu, alone=len(blocks) == 1
-        )
-        for block in blocks
-        if block.values and block.code
-    }
+    bounds = {}
+    for block in blocks:
+        if block.values and block.code:
+            bound, limits = bound_for_any_schedule(block.values, cpu, alone=len(blocks) == 1)
+            bounds[layout.addresses[layout.start_of[block]]] = bound, *limits
+    return bounds

@@ -95,6 +95,10 @@ class Role(NamedTuple):
     """Whether all its callers have promised that two buffers are either the same or do not overlap."""
 
 
+BlockBound = tuple[int, int, int, int, tuple[str, ...]]
+"""The bound, and then the fields of its `Limits`."""
+
+
 @dataclass(frozen=True)
 class ScheduledRoutine:
     """Plain data, so that it can be cached."""
@@ -110,6 +114,6 @@ class ScheduledRoutine:
     """Of the bytes that were checked."""
     data: Mapping[str, bytes]
     contract: Contract
-    block_bounds: Mapping[int, int]
+    block_bounds: Mapping[int, BlockBound]
     """Only in the generator's order: for the offset of each block, the fewest cycles that one execution of it
     could take. Their sum over a run is a lower bound on what any schedule could make of that run."""

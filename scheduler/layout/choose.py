@@ -33,7 +33,7 @@ def lay_out(compilation: Compilation) -> None:
     try:
         layout = (
             _no_slower(arranger, baseline, treatments)
-            if function.has_baseline
+            if function.has_baseline and settings.own_schedule is None
             else arranger.arrange(treatments)
         )
     except _NotTaken as reason:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -222,6 +223,10 @@ class Layout:
             [line(op, address + 4 * index) for index, op in enumerate(fragment.code)]
             for fragment, address in zip(self.fragments, self.addresses, strict=False)
         ]
+
+    def op_at(self, line: Line) -> Op:
+        index = bisect.bisect_right(self.addresses, line.address) - 1
+        return self.fragments[index].code[(line.address - self.addresses[index]) // 4]
 
     @property
     def size(self) -> int:

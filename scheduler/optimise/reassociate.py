@@ -1,6 +1,7 @@
 """The reassociate pass: in (x + a) + b, where x comes last, adds a and b while x is awaited."""
 
 from __future__ import annotations
+from spulab.scheduler.analysis.bound import ASSOCIATIVE
 
 import functools
 import itertools
@@ -13,8 +14,6 @@ from spulab.scheduler.ir.operations import Op, is_move, move
 from spulab.scheduler.optimise.forms import offer, rewritten
 from spulab.scheduler.pipelining.body import LoopSteps, Step, instruction_of
 
-_ASSOCIATIVE = ("a", "xor")
-"""Those whose order the checker sees through. Floating point is not associative."""
 _FIRST_NAME = 1 << 23
 _ITERATIONS_TIMED = 4
 
@@ -51,7 +50,7 @@ def _reassociated(loop: LoopSteps, cpu: Processor) -> LoopSteps | None:
             steps.append(step)
             continue
         result = step.result
-        if step.definition.mnemonic not in _ASSOCIATIVE:
+        if step.definition.mnemonic not in ASSOCIATIVE:
             add(step)
             made_by.pop(result, None)
             continue

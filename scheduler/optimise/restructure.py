@@ -16,8 +16,7 @@ from spulab.scheduler.ir.operations import FIRST_SYMBOLIC
 
 def may_restructure(compilation: Compilation) -> bool:
     function = compilation.function
-    is_whole = all(block.selected for block in function.blocks)
-    return compilation.settings.restructure and function.frame is None and is_whole
+    return compilation.settings.restructure and function.frame is None and function.blocks[-1].selected
 
 
 def editable(compilation: Compilation) -> Function:

@@ -39,7 +39,7 @@ def pipeline_loops(compilation: Compilation) -> None:
             plan.treatment = Treatment.SCHEDULED
             plan.note = obstacle(loop) or ("" if compilation.settings.pipeline else "pipelining is off")
             # A generated loop that cannot be pipelined leaves no choice, so it need not be timed.
-            if not function.frame or not plan.note:
+            if (not function.frame or not plan.note) and compilation.settings.own_schedule is None:
                 candidates.append(loop)
     if not candidates:
         return

@@ -1,6 +1,7 @@
 """Finds the shortest interval at which a loop can be scheduled and given registers."""
 
 from __future__ import annotations
+from spulab.scheduler.ir.operations import Op
 
 import itertools
 import math
@@ -59,6 +60,7 @@ class Limits(NamedTuple):
     recurrence: Fraction
     """With the order of memory accesses, and of stores against exits."""
     through_memory: bool
+    chain: tuple[Op, ...]
 
     @property
     def bound(self) -> Fraction:
@@ -69,7 +71,8 @@ def limits(body: Body, edges: list[Edge], cpu: Processor) -> Limits:
     pace, ring = slowest_dependence_cycle(len(body.nodes), edges)
     accesses = set(body.memory)
     through_memory = any((edge.earlier, edge.later, edge.age) in accesses for edge in ring)
-    return Limits(max(modulo.slot_loads(modulo.slots_of(body, cpu))), pace, through_memory)
+    chain = tuple(body.nodes[edge.later].op for edge in ring)
+    return Limits(max(modulo.slot_loads(modulo.slots_of(body, cpu))), pace, through_memory, chain)
 
 
 class Outcome(NamedTuple):

@@ -37,6 +37,9 @@ def as_json(measurements: Sequence[Measurement], cpu: Processor) -> dict[str, An
             "call_cycles_per_stream": m.call_cycles / m.export.streams,
             "unscheduled_call_cycles": m.unscheduled,
             "lower_bound": m.lower_bound,
+            "limit": m.limits.limit,
+            "limits": {"even": m.limits.even, "odd": m.limits.odd, "chain": m.limits.chain},
+            "chain": list(m.limits.places),
             "per_second_on_ps3": m.per_second,
             "published": m.export.published and dataclasses.asdict(m.export.published),
             "others": [dataclasses.asdict(other) for other in m.export.others],
@@ -118,6 +121,8 @@ def _notes(rows: Sequence[Measurement]) -> Iterator[str]:
                 yield f"  in  {name} = {given}"
             for name, left in call["outputs"].items():
                 yield f"  out {name} = {left}"
+    for m in rows:
+        yield f"The bound of {m.export.name} is {m.limits.describe(m.export.streams)}."
     if any(m.export.streams > 1 for m in rows):
         yield "After '/ N', a call does N operations at once, and the figures are for one."
     sources: dict[str, list[str]] = {}

@@ -32,7 +32,7 @@ def test_the_examples_beat_spu_gcc_and_their_loops_are_near_the_bound():
 
 
 def scheduled(name):
-    text, _, results = compiled(str(BENCHMARK["EXAMPLES"] / f"{name}.c"), SourceOptions(), ["-O3"])
+    text, _, results, _ = compiled(str(BENCHMARK["EXAMPLES"] / f"{name}.c"), SourceOptions(), ["-O3"])
     return spulab.Spu(spulab.assemble(spulab.schedule(text, no_alias=True, results=results).text))
 
 
