@@ -92,6 +92,8 @@ class Pointer:
     """What the caller promises of each quadword."""
     after: tuple[Claim, ...] = ()
     """What the function promises of each quadword."""
+    apart: bool = False
+    """Whether it must share no byte with another buffer. Otherwise two buffers may also be the same one."""
 
 
 @dataclass(frozen=True)

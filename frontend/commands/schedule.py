@@ -1,7 +1,6 @@
 """`spulab schedule`: rewrites assembly so that it runs faster."""
 
 from __future__ import annotations
-from spulab.commands.options import machine
 
 import contextlib
 import json
@@ -12,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from spulab.commands.options import machine
 from spulab.commands.options.inputs import (
     Cflags,
     Define,
@@ -108,12 +108,16 @@ def schedule(
     subjects = [read_subject(file, options, cflags, model) for file in dict.fromkeys(files)]
     given_profile = None if profile is None else _read_json(profile)
     request = Request("", options, no_alias, function or None, results, given_profile, dump)
-    searches = open_executor(workers=workers, cluster=cluster) if effort == "best" else contextlib.nullcontext()
+    searches = (
+        open_executor(workers=workers, cluster=cluster) if effort == "best" else contextlib.nullcontext()
+    )
     with searches as executor:
         settings = Settings(model, effort_of(effort), pipeline, repair_hazards, executor)
 
         def for_run(profile: Profile, left_alone: Collection[str]) -> Scheduled:
-            return schedule_together(subjects, replace(request, profile=profile, is_part=True, left_alone=left_alone), settings)
+            return schedule_together(
+                subjects, replace(request, profile=profile, is_part=True, left_alone=left_alone), settings
+            )
 
         if call is None:
             scheduled = schedule_together(subjects, request, settings)
@@ -134,7 +138,9 @@ def schedule(
             )
             declared = {name: count for each in subjects for name, count in (each.results or {}).items()}
             scheduled = schedule_for_run(
-                runnable(files, lambda: load_program(files, include, define, defsym, cflags, cpu=model), model),
+                runnable(
+                    files, lambda: load_program(files, include, define, defsym, cflags, cpu=model), model
+                ),
                 setup,
                 for_run,
                 lambda path: load_program([path], cflags=cflags, cpu=model),

@@ -1,11 +1,6 @@
 """The timing of code that is not run: a listing in the layout of IBM's `spu_timing`, and each loop's pace."""
 
 from __future__ import annotations
-from spulab.explore.graphviz import graphviz
-from spulab.scheduler.analysis.bound import straight_bound
-from spulab.scheduler.analysis.graph import Graph
-from spulab.scheduler.analysis.limits import Limits, limits_of, true_dependences
-from spulab.scheduler.ir.operations import Op
 
 import bisect
 import html
@@ -17,9 +12,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from spulab.explore.graphviz import graphviz
 from spulab.isa.instruction_set import Flow, Instruction, OperandKind
 from spulab.isa.processor import ODD, Processor, ProcessorLike, processor
 from spulab.isa.program import Program
+from spulab.scheduler.analysis.bound import straight_bound
+from spulab.scheduler.analysis.graph import Graph
+from spulab.scheduler.analysis.limits import Limits, limits_of, true_dependences
 from spulab.scheduler.analysis.paths import (
     Clock,
     FoundLoop,
@@ -29,6 +28,7 @@ from spulab.scheduler.analysis.paths import (
     analyse_loop,
     find_loops,
 )
+from spulab.scheduler.ir.operations import Op
 from spulab.simulator.timing.step import TIMING_MODEL_VERSION, Issue
 from spulab.support.errors import SpuError, did_you_mean
 

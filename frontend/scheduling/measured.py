@@ -1,9 +1,6 @@
 """Scheduling for one run: it is made before and after, and must end the same and be no slower."""
 
 from __future__ import annotations
-from spulab.isa.processor import Processor
-from spulab.kernels.packaging.build import build
-from spulab.kernels.packaging.catalogue import names_a_kernel
 
 import dataclasses
 import tempfile
@@ -12,7 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spulab.commands.options.machine import Setup, require_proper_end
+from spulab.isa.processor import Processor
 from spulab.isa.program import Program, prototype_at
+from spulab.kernels.packaging.build import build
+from spulab.kernels.packaging.catalogue import names_a_kernel
 from spulab.scheduler.assembly.report import Measured, Scheduled
 from spulab.simulator.profile import Profile
 from spulab.simulator.run import Run
@@ -109,7 +109,9 @@ def _outcome(program: Program, setup: Setup, journal: Journal, results: int | No
         run,
         {
             "ending": (run.reason, run.code),
-            "result": _Words(words[:1] if run._prototype and run._prototype.result.size <= 4 else words, program),
+            "result": _Words(
+                words[:1] if run._prototype and run._prototype.result.size <= 4 else words, program
+            ),
             "buffer": [spu.mem_read(span.start, len(span)) for span in run.buffers.values()],
             "main memory": host._memory.digest(),
             "mailbox": (host.mailbox, host.interrupt_mailbox),
@@ -127,7 +129,9 @@ class _Words:
     def __eq__(self, other: object) -> bool:
         assert isinstance(other, _Words)
         pairs = zip(self.words, other.words, strict=True)
-        return all(ours == theirs or self._place(ours) == other._place(theirs) is not None for ours, theirs in pairs)
+        return all(
+            ours == theirs or self._place(ours) == other._place(theirs) is not None for ours, theirs in pairs
+        )
 
     def _place(self, word: int) -> tuple[str, int] | None:
         symbols = self.program.symbols

@@ -101,7 +101,9 @@ class BlockGraph:
 
         def arrange(block: BasicBlock, values: Block) -> Schedule:
             try:
-                schedules.append(given.scheduled(block, values, self._cpu, ranking, in_order=order is not None))
+                schedules.append(
+                    given.scheduled(block, values, self._cpu, ranking, in_order=order is not None)
+                )
             except OutOfRegisters:
                 raise SpuError("this order needs more registers than are free", block.location) from None
             return schedules[-1]
@@ -123,7 +125,9 @@ class BlockGraph:
         scheduled = schedule_file(self._text, self._request, settings)
         if not arranged:
             reason = scheduled.functions[0].left_alone if scheduled.functions else None
-            raise SpuError(f"it cannot be scheduled: {reason}" if reason else f"no block starts at '{self._label}'")
+            raise SpuError(
+                f"it cannot be scheduled: {reason}" if reason else f"no block starts at '{self._label}'"
+            )
         return scheduled.text
 
     def _checked(self, order: Sequence[Node | int]) -> list[int]:

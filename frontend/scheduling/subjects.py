@@ -20,7 +20,6 @@ from spulab.support.errors import Location, SpuError
 from spulab.support.files import read_bytes
 from spulab.support.toolchain import require_toolchain
 
-
 _INSTRUCTION = re.compile(r"\s+[a-z]")
 
 
@@ -71,7 +70,8 @@ def compiled(file: str, options: SourceOptions, flags: list[str]) -> Subject:
 
 
 def _source_lines(text: str, annotated: str, file: str) -> dict[int, Location]:
-    """`annotated` has the same instructions, with `.loc` before them. A line counts as its next instruction's."""
+    """`annotated` has the same instructions, with `.loc` before them. A line counts as its next
+    instruction's."""
     places, files, place = [], {"1": file}, Location(file, 1)
     for line in annotated.splitlines():
         if named := re.fullmatch(r'\s*\.file (\d+) "(.*)"', line):

@@ -62,6 +62,8 @@ def _describe_pointer(pointer: Pointer) -> Iterator[str]:
     use = " and ".join(["read"] * pointer.reads + ["written"] * pointer.writes) or "unused"
     size = "" if pointer.size is None else f"{pointer.size} bytes, "
     yield f"{pointer.name}: {size}{'aligned to 16' if pointer.aligned else 'any alignment'}, {use}."
+    if pointer.apart:
+        yield "  It must share no byte with another buffer."
     for when, claims in (("On entry", pointer.before), ("On return", pointer.after)):
         if bounds := _bounds(claims):
             yield f"  {when}: {bounds}."

@@ -1,7 +1,6 @@
 """Running each function of a kernel, checking its result, and counting its cycles."""
 
 from __future__ import annotations
-from spulab.scheduler.analysis.limits import Limits
 
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from spulab.isa.processor import Processor
 from spulab.kernels.kernel import Export, Kernel
 from spulab.kernels.packaging.build import Build, block_bounds, build, in_generators_order
 from spulab.kernels.packaging.harness import Harness, Invocation
+from spulab.scheduler.analysis.limits import Limits
 from spulab.simulator.run import Run
 from spulab.support.progress import track
 

@@ -144,9 +144,13 @@ class Claims:
         one, other = self._memory.reach(at), self._memory.reach(other_at)
         may_meet = one.region == other.region or {one.region, other.region} <= self._memory.pointers.keys()
         low, high = bounds(other.offset - one.offset)
-        if may_meet and (low, high) != (0, 0) and low < first.size and high > -second.size:
-            cause = f"{callee}'s {first.name} and {second.name} may overlap without being equal"
+        if not may_meet or low >= first.size or high <= -second.size:
+            return
+        cause = f"{callee}'s {first.name} and {second.name} may overlap"
+        if first.apart or second.apart:
             self._findings.fail(self._reader.address, cause)
+        elif (low, high) != (0, 0):
+            self._findings.fail(self._reader.address, f"{cause} without being equal")
 
     def _forget_what_a_call_changes(self, state: State, callee: str) -> None:
         pointer = self._reader.lane(self._memory.get(state, STACK_POINTER)[:4]).form

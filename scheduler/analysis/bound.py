@@ -1,9 +1,6 @@
 """Lower bounds: no order of the same instructions, with any number of registers, takes fewer cycles."""
 
 from __future__ import annotations
-from spulab.isa.traits import linear_form
-from spulab.scheduler.analysis.limits import Limits, limits_of, places_of
-from spulab.scheduler.analysis.paths import Edge, slowest_dependence_cycle
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +10,10 @@ from heapq import heappop, heappush
 import numpy as np
 
 from spulab.isa.processor import EVEN, ODD, Processor
+from spulab.isa.traits import linear_form
 from spulab.scheduler.analysis.graph import Graph, build_graph
+from spulab.scheduler.analysis.limits import Limits, limits_of, places_of
+from spulab.scheduler.analysis.paths import Edge, slowest_dependence_cycle
 from spulab.scheduler.analysis.pipes import pipe_loads
 from spulab.scheduler.ir.operations import READ_ONLY, Block, Op, is_move, is_spill
 from spulab.scheduler.optimise.rewrites import Bytes, bytes_of, rearranged
@@ -38,7 +38,8 @@ def bound_for_any_schedule(block: Block, cpu: Processor, *, alone: bool) -> tupl
     """Holds whatever is promised of pointers, whichever rearrangements of bytes change pipes or merge, and
     however far a loop is unrolled.
 
-    One block's latencies may hide behind the next one's work, so only one that is `alone` has a critical path.
+    One block's latencies may hide behind the next one's work, so only one that is `alone` has a critical
+    path.
     """
     rewritable, merging = _rewritable(block.ops)
     carried = {block.entry[r]: value for r, value in block.exit.items() if block.entry.get(r, value) != value}
@@ -65,7 +66,9 @@ def _loop_overhead(block: Block, carried: Mapping[int, int]) -> set[int | None]:
     """What hoisting and unrolling can remove: invariants, counters, and sums of those."""
     stepped = {op.result: op.sources for op in block.ops if linear_form(op.definition, op.immediates)}
     fixed: set[int | None] = {*block.entry.values(), *block.rematerialisable} - carried.keys()
-    linear = fixed | {head for head, value in carried.items() if {*stepped.get(value, [None])} <= fixed | {head}}
+    linear = fixed | {
+        head for head, value in carried.items() if {*stepped.get(value, [None])} <= fixed | {head}
+    }
     for op in block.ops:
         if op.definition.only_computes and fixed.issuperset(op.sources):
             fixed.add(op.result)

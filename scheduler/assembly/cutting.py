@@ -55,7 +55,9 @@ class _Cutter:
                 last, self._computes_jumps = None, False
             self._computes_jumps |= _is_computed_jump(statement)
             starts_pair = (statement.section, statement.offset) in self.source.own_address_pairs
-            self._extend(function, last, between, statement, selected and not starts_pair, moved_marker or starts_pair)
+            self._extend(
+                function, last, between, statement, selected and not starts_pair, moved_marker or starts_pair
+            )
             extent = self.source.extents[function]
             extent.statements = range(extent.statements.start, index + 1)
             is_dead = self._last_flow is Flow.JUMP and not any(isinstance(s, Label) for s in between)
@@ -73,7 +75,9 @@ class _Cutter:
             begin = [statement for statement in self.statements if _marker(statement)][-1]
             raise SpuError("this marked region has no '# spulab: end'", begin.location)
 
-    def _begins_function(self, function: Function, last: Operation, between: Sequence[Statement], statement: Operation) -> bool:
+    def _begins_function(
+        self, function: Function, last: Operation, between: Sequence[Statement], statement: Operation
+    ) -> bool:
         own = [s for s in between if s.section is last.section]
         if statement.section is not last.section or any(s.size and not is_padding(s) for s in own):
             return True

@@ -115,7 +115,9 @@ def schedule_file(text: str, request: Request, settings: Settings) -> Scheduled:
             spans = offsets_of(function), printer.replace(function, layout)
             items = list(items_of(as_written(function))), list(items_of(layout))
             claims, between = claims_about(function), _restructured(compilation.function)
-            rewritten.append(Rewritten(function.name, source.extents[function].section, *spans, *items, claims, between))
+            rewritten.append(
+                Rewritten(function.name, source.extents[function].section, *spans, *items, claims, between)
+            )
     output = printer.finish()
     _check(source, output, printer.kept, rewritten, settings, name)
     return Scheduled(text=output, cpu=settings.cpu.name, functions=tuple(reports), dump=str(dumped or ""))

@@ -51,5 +51,7 @@ def _starts(file: ObjectFile) -> list[str]:
 def _renamed(line: str, names: Mapping[str, str]) -> str:
     mnemonic = re.match(r"\s+\S+|", line)
     assert mnemonic is not None
-    operands = _STRING_COMMENT_OR_NAME.sub(lambda token: names.get(token[0], token[0]), line[mnemonic.end() :])
+    operands = _STRING_COMMENT_OR_NAME.sub(
+        lambda token: names.get(token[0], token[0]), line[mnemonic.end() :]
+    )
     return mnemonic[0] + operands

@@ -1,12 +1,11 @@
 """Writes into the IR what the passes need to know from the rest of the file."""
 
 from __future__ import annotations
-from spulab.isa.assembler.expressions import offsets_in, settle
-from spulab.support.errors import SpuError
 
 from collections.abc import Mapping
 
 from spulab.isa.abi import RED_ZONE, STACK_POINTER
+from spulab.isa.assembler.expressions import offsets_in, settle
 from spulab.isa.instruction_set import Flow, Memory
 from spulab.isa.linking.linker import ENTRY_SYMBOL
 from spulab.isa.linking.objects import align_up
@@ -25,6 +24,7 @@ from spulab.scheduler.block.driver import allocatable, named_registers
 from spulab.scheduler.check.claims import Claims, Places
 from spulab.scheduler.ir.function import BasicBlock, Function
 from spulab.scheduler.ir.operations import FIRST_SYMBOLIC, target_of
+from spulab.support.errors import SpuError
 
 
 class Lifter:
@@ -64,7 +64,9 @@ class Lifter:
         )
         if function.may_borrow:
             kept_throughout = frozenset.intersection(*(block.live_in for block in function.blocks))
-            function.borrowable = (kept_throughout - named_registers(function) - reserved) & allocatable(self.cpu)
+            function.borrowable = (kept_throughout - named_registers(function) - reserved) & allocatable(
+                self.cpu
+            )
 
     def _expect_branches(self, function: Function) -> None:
         """From a profile, or else guessed. Only speed depends on it."""

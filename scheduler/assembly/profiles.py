@@ -49,7 +49,9 @@ def apply_profile(profile: Profile | Mapping[str, Any], source: Source, *, lenie
         if block is not None:
             block.tally = tally
         elif not lenient:
-            raise SpuError(f"the profile is of other code: {start.function.name} has no branch at {offset:#x}")
+            raise SpuError(
+                f"the profile is of other code: {start.function.name} has no branch at {offset:#x}"
+            )
     if not rows and not lenient:
         raise SpuError("the profile has no branch of this file's functions")
     for start, offset, size, entries in runs:

@@ -1,7 +1,6 @@
 """From statements to a `Source`: each instruction's operands, and what they pin."""
 
 from __future__ import annotations
-from spulab.scheduler.ir.own_address import AFTER_THE_PAIR, LINKING_JUMP
 
 import re
 
@@ -14,6 +13,7 @@ from spulab.scheduler.assembly.references import References, takes_addresses, tr
 from spulab.scheduler.assembly.source import Source, is_padding
 from spulab.scheduler.ir.function import Function
 from spulab.scheduler.ir.operations import FIRST_SYMBOLIC, Op, target_of
+from spulab.scheduler.ir.own_address import AFTER_THE_PAIR, LINKING_JUMP
 
 _NAME = r"\s*[A-Za-z_.$][\w.$]*\s*"
 _NAME_OR_DIFFERENCE = re.compile(rf"{_NAME}(-{_NAME})?")

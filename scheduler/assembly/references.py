@@ -1,7 +1,6 @@
 """Which instructions a file's operands name, and for what."""
 
 from __future__ import annotations
-from spulab.scheduler.ir.own_address import AFTER_THE_PAIR
 
 import itertools
 
@@ -9,6 +8,7 @@ from spulab.isa.assembler.statements import Directive, Operation, Statement
 from spulab.isa.instruction_set import Flow
 from spulab.isa.linking.objects import Section
 from spulab.scheduler.assembly.source import EXPORTS, Source, is_skip
+from spulab.scheduler.ir.own_address import AFTER_THE_PAIR
 
 _DESCRIPTIONS = (*EXPORTS, ".type", ".size", ".hidden", ".protected", ".internal", ".local", ".extern")
 
@@ -48,7 +48,10 @@ class References:
         first, call = self.operations[section, offset], self.operations.get((section, offset + 4))
         if call is None or (first.definition.mnemonic, call.definition.mnemonic) != ("ila", "brsl"):
             return False
-        if first.text.split(",")[-1].strip() != AFTER_THE_PAIR or self.place(call, "target") != (section, offset + 8):
+        if first.text.split(",")[-1].strip() != AFTER_THE_PAIR or self.place(call, "target") != (
+            section,
+            offset + 8,
+        ):
             return False
         linked, loaded = (statement.arguments["rt"].value for statement in (first, call))
         raw = {linked, loaded}

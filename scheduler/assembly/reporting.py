@@ -1,13 +1,20 @@
 """Times a function before and after the passes, for the report."""
 
 from __future__ import annotations
-from spulab.scheduler.analysis.limits import CHAIN, EVEN_PIPE, ODD_PIPE, limits_of, places_of, true_dependences
 
 import dataclasses
 from fractions import Fraction
 
 from spulab.isa.instruction_set import Flow, Unit
 from spulab.scheduler.analysis.bound import pipe_bound
+from spulab.scheduler.analysis.limits import (
+    CHAIN,
+    EVEN_PIPE,
+    ODD_PIPE,
+    limits_of,
+    places_of,
+    true_dependences,
+)
 from spulab.scheduler.analysis.paths import Limit
 from spulab.scheduler.assembly.liveness import members
 from spulab.scheduler.assembly.report import FunctionReport, LoopReport

@@ -5,7 +5,6 @@ The search is limited by work and never by the clock, so its result is the same 
 """
 
 from __future__ import annotations
-from spulab.support.errors import SpuError
 
 import enum
 import itertools
@@ -25,6 +24,7 @@ from spulab.scheduler.block.place import HBRP, HINT_REACH, measure, place
 from spulab.scheduler.block.prepare import explicit_ops, with_reuse_edges
 from spulab.scheduler.ir.operations import LOCALS, Block, Op, Schedule
 from spulab.simulator.timing.hazards import ERRATUM_RUN, FIRST_HBRP_WITHIN, SECOND_HBRP_WITHIN
+from spulab.support.errors import SpuError
 
 _HBRP_DUE = (FIRST_HBRP_WITHIN // 2 - 1, SECOND_HBRP_WITHIN // 2 - 1)
 """The last cycles in which the two are sure to be early enough."""

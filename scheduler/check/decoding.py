@@ -1,7 +1,6 @@
 """Reads assembled bytes back as the checker's items, with every symbol resolved."""
 
 from __future__ import annotations
-from spulab.scheduler.ir.own_address import AFTER_THE_PAIR, LINKING_JUMP
 
 import functools
 import hashlib
@@ -13,6 +12,7 @@ from spulab.isa.instruction_set import Definition, InstructionSet, Operand, Oper
 from spulab.isa.linking.objects import Fixup, ObjectFile, Offset, Section, Value
 from spulab.scheduler.check.claims import Cut, Item, WrongSchedule
 from spulab.scheduler.ir.operations import FIRST_SYMBOLIC, Op
+from spulab.scheduler.ir.own_address import AFTER_THE_PAIR, LINKING_JUMP
 
 
 class Assembled:
@@ -77,7 +77,9 @@ class Assembled:
         fixup = self._fixups.get((section, offset))
         if fixup is None or [settle(value) for value in fixup.values] != [Offset(section, offset + 8)]:
             return False
-        pair = (self.instructions.decode(int.from_bytes(section.data[at : at + 4])) for at in (offset, offset + 4))
+        pair = (
+            self.instructions.decode(int.from_bytes(section.data[at : at + 4])) for at in (offset, offset + 4)
+        )
         return [found and found.definition.mnemonic for found in pair] == ["ila", "brsl"]
 
     def _operand(self, operand: Operand, value: Value, section: Section) -> int | str:

@@ -1,13 +1,13 @@
 """The reassociate pass: in (x + a) + b, where x comes last, adds a and b while x is awaited."""
 
 from __future__ import annotations
-from spulab.scheduler.analysis.bound import ASSOCIATIVE
 
 import functools
 import itertools
 from dataclasses import replace
 
 from spulab.isa.processor import EVEN, Processor
+from spulab.scheduler.analysis.bound import ASSOCIATIVE
 from spulab.scheduler.analysis.pipes import pipe_loads
 from spulab.scheduler.compilation import Compilation
 from spulab.scheduler.ir.operations import Op, is_move, move

@@ -77,7 +77,9 @@ def _fork_at(head: BasicBlock) -> Fork | None:
         for op in ops
     )
     is_short = len(ops) <= _MOST_INSTRUCTIONS and has_plain_hints(head.function, [head, *others])
-    return fork if is_closed and is_harmless and is_short and all(b.selected for b in (head, *others)) else None
+    return (
+        fork if is_closed and is_harmless and is_short and all(b.selected for b in (head, *others)) else None
+    )
 
 
 def _convert(function: Function, fork: Fork) -> None:

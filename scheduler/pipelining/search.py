@@ -1,7 +1,6 @@
 """Finds the shortest interval at which a loop can be scheduled and given registers."""
 
 from __future__ import annotations
-from spulab.scheduler.ir.operations import Op
 
 import itertools
 import math
@@ -14,6 +13,7 @@ from spulab.isa.processor import Processor
 from spulab.scheduler.analysis.paths import Edge, slowest_dependence_cycle
 from spulab.scheduler.block.search import Effort
 from spulab.scheduler.compilation import Settings
+from spulab.scheduler.ir.operations import Op
 from spulab.scheduler.pipelining import exact, modulo
 from spulab.scheduler.pipelining.body import Body, LoopSteps, build_body, dependences
 from spulab.scheduler.pipelining.expand import Expansion, expand

@@ -105,7 +105,7 @@ def assert_any_placement(kernel, call):
     if places != lay_out(call.before):
         moved = harness.invoke(call.function, call.before, registers=places)
         assert moved.after == call.after, f"{call.function} depends on alignment"
-    for o in (i for i, p in pointers.items() if p.writes and not p.reads):
+    for o in (i for i, p in pointers.items() if p.writes and not p.reads and not p.apart):
         for i in (i for i, p in pointers.items() if p.reads and p.size and p.size == pointers[o].size):
             arguments, registers = list(call.before), list(places)
             arguments[o], registers[o] = arguments[i], registers[i]

@@ -145,6 +145,9 @@ def test_a_product_comes_close_to_its_bound(limbs, bound, cycles, has_frame):
     columns, run = call(program, "f", inputs, 2 * limbs - 1)
     pairs = [(i, j) for i in range(limbs) for j in range(limbs)]
     assert columns == [sum(i * (limbs + j) for i, j in pairs if i + j == k) for k in range(2 * limbs - 1)]
-    assert (program_of(convolution(limbs), reorder=False)[1].block_bounds[0][0], run.cycles) == (bound, cycles)
+    assert (program_of(convolution(limbs), reorder=False)[1].block_bounds[0][0], run.cycles) == (
+        bound,
+        cycles,
+    )
     assert run.call_cycles == cycles + 19, "the return is hinted"
     assert bool(routine.contract.frame_size) == has_frame

@@ -1,10 +1,10 @@
 """The report of `spulab schedule`, as text."""
 
 from __future__ import annotations
-from spulab.scheduler.analysis.limits import CHAIN, summary
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from spulab.scheduler.analysis.limits import CHAIN, summary
 from spulab.scheduler.analysis.paths import Limit
 from spulab.scheduler.assembly.report import FunctionReport, LoopReport, Scheduled
 
