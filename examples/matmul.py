@@ -22,7 +22,7 @@ def matmul() -> Function:
     f = Function("matmul")
     c = f.pointer("c", SIZE * ROW_BYTES, reads=False, writes=True, secret=False, apart=True)
     a, b = (f.pointer(name, SIZE * ROW_BYTES, secret=False) for name in "ab")
-    halves = b, b + SIZE // 2 * ROW_BYTES
+    halves = b, b.at(b.address + SIZE // 2 * ROW_BYTES)
     with f.loop(SIZE // TILE_ROWS) as loop:
         a_rows, c_rows = (loop.carry(matrix.address, Claim(secret=False)) for matrix in (a, c))
         for column in range(0, ROW_QUADWORDS, TILE_QUADWORDS):

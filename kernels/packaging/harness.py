@@ -17,6 +17,7 @@ from spulab.support.errors import SpuError, did_you_mean
 
 _GAP = 32
 """Between buffers, so that one may be moved off its alignment, and a stray access meets no other."""
+_LEAST_STACK = 0x2000
 _GUARD = bytes(range(0xA0, 0xB0))
 """Lies on both sides of each buffer. A check sees only the buffers, and would miss a store beside one."""
 
@@ -133,6 +134,6 @@ def lay_out(arguments: Sequence[int | bytes]) -> list[int]:
         registers.append(free if isinstance(argument, bytes) else argument)
         if isinstance(argument, bytes):
             free += len(argument) + -len(argument) % 16 + _GAP
-    if free > LOCAL_STORE_SIZE - 0x4000:
+    if free > LOCAL_STORE_SIZE - _LEAST_STACK:
         raise SpuError(f"the arguments take {free - FREE_FROM} bytes, which leaves too little for the stack")
     return registers

@@ -67,6 +67,9 @@ def _lower_bound(built: Build, run: Run) -> tuple[int, Limits]:
     """Each block at its own bound, as often as it ran, after a call that nothing can hint."""
     ran = run.profile.instructions
     blocks = [(ran[at].entries, bound) for at, bound in block_bounds(built).items() if at in ran]
-    cycles, even, odd, chain = (sum(count * bound[n] for count, bound in blocks) for n in (0, 1, 2, 3))
+    cycles, even, odd, chain = map(
+        sum,
+        zip((0, 0, 0, 0), *([count * part for part in bound[:4]] for count, bound in blocks), strict=True),
+    )
     _, places = max(((count * bound[3], bound[4]) for count, bound in blocks), default=(0, ()))
     return cycles + built.cpu.mispredict_penalty + 1, Limits(even, odd, chain, places)

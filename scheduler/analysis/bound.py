@@ -64,7 +64,9 @@ def bound_for_any_schedule(block: Block, cpu: Processor, *, alone: bool) -> tupl
 
 def _loop_overhead(block: Block, carried: Mapping[int, int]) -> set[int | None]:
     """What hoisting and unrolling can remove: invariants, counters, and sums of those."""
-    stepped = {op.result: op.sources for op in block.ops if linear_form(op.definition, op.immediates)}
+    stepped: dict[int | None, Sequence[int | None]] = {
+        op.result: op.sources for op in block.ops if linear_form(op.definition, op.immediates)
+    }
     fixed: set[int | None] = {*block.entry.values(), *block.rematerialisable} - carried.keys()
     linear = fixed | {
         head for head, value in carried.items() if {*stepped.get(value, [None])} <= fixed | {head}

@@ -73,6 +73,8 @@ class Table:
         self.slots = problem.slots
         self.size = 2 * problem.interval
         self.holders: list[int | None] = [None] * self.size
+        self.busy = bytearray(2 * problem.interval), bytearray(2 * problem.interval)
+        """By pipe, for two intervals in a row, so that a search need not wrap."""
         self.units = [node.op.definition.unit for node in problem.body.nodes]
         mixed = Unit.FP6 in self.units and Unit.FP7 in self.units
         self.fp7_shadow = range(1, problem.cpu.fp7_to_fp6 if mixed else 0)
@@ -85,13 +87,26 @@ class Table:
             found += [other for other in near if other is not None and self.units[other] is rival]
         return [other for other in found if other is not None]
 
+    def first_free(self, node: int, times: range) -> int | None:
+        """Of at most one interval's times."""
+        if len(self.slots[node]) > 1 or self.fp7_shadow or not times:
+            return next((time for time in times if not self.conflicts(node, time)), None)
+        busy, lowest = self.busy[self.slots[node][0]], min(times[0], times[-1])
+        start = lowest % (self.size // 2)
+        found = (busy.find if times.step > 0 else busy.rfind)(0, start, start + len(times))
+        return None if found < 0 else lowest + found - start
+
     def take(self, node: int, time: int) -> None:
-        for slot in self.slots[node]:
-            self.holders[(2 * time + slot) % self.size] = node
+        self._set(node, time, node)
 
     def release(self, node: int, time: int) -> None:
+        self._set(node, time, None)
+
+    def _set(self, node: int, time: int, holder: int | None) -> None:
         for slot in self.slots[node]:
-            self.holders[(2 * time + slot) % self.size] = None
+            at = (2 * time + slot) % self.size
+            self.holders[at] = holder
+            self.busy[at % 2][at // 2] = self.busy[at % 2][(at + self.size) // 2] = holder is not None
 
 
 def schedules(problem: Problem, table: Distances, tries: int) -> Iterator[list[int] | None]:
@@ -135,7 +150,9 @@ def _place_all(
         start = near if abs(near) < _UNBOUNDED else way * min(way * ideal[node], way * far)
         onwards = range(start, way * min(way * far + 1, way * start + interval), way)
         back = range(start, way * max(way * near - 1, way * start - interval), -way)
-        time = next((t for times in (onwards, back) for t in times if not slots.conflicts(node, t)), None)
+        time = slots.first_free(node, onwards)
+        if time is None:
+            time = slots.first_free(node, back)
         if time is None:
             # Never the same place twice running, or two nodes would evict each other for ever.
             repeated = node in last_time and way * (last_time[node] - start) >= 0

@@ -30,8 +30,8 @@ _MOST_WORDS = 2400
 """Of the prologue, the kernel and the epilogues together, roughly."""
 _MOST_UNROLLING = 16
 _MOST_FOR_EXACT, _MOST_EXACT_INTERVALS = 250, 6
-_TRIES_IN_THE_BUDGET, _TIGHTENING = 12, 4
-"""Tightening a schedule is this many times the work of finding one."""
+_TRIES_IN_THE_BUDGET, _TIGHTENING, _FAILING = 12, 4, 2
+"""Tightening a schedule, and failing to find one, are this many times the work of finding one."""
 _HOPELESS = 1.1
 """No other order is tried once one needs this many times the registers that there are."""
 _WORTHWHILE_KERNEL = 100
@@ -91,7 +91,8 @@ def pipeline(forms: Sequence[LoopSteps], settings: Settings, spill_area: range, 
     cpu = settings.cpu
     work = _Work(_BUDGETS[settings.effort].work)
     loops = [*forms, *filter(None, (rebalanced(form, cpu) for form in forms))]
-    searches = sorted((_Search(loop, settings, work) for loop in loops), key=lambda search: search.least)
+    searches = [_Search(loop, settings, work) for loop in loops]
+    searches.sort(key=lambda search: (search.least, len(search.loop.ahead)))
     best = searches[0].run(to_beat)
     if searches[0].ran_out_of_registers:
         reloading = (
@@ -179,7 +180,7 @@ class _Search:
         size = len(self.body.nodes)
         tries = min(self.budget.orders, max(self.budget.work // (_TRIES_IN_THE_BUDGET * size), 4))
         for times in modulo.schedules(problem, table, tries):
-            self.work.left -= size
+            self.work.left -= size * (_FAILING if times is None else 1)
             if times is not None:
                 yield times
 

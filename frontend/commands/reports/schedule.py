@@ -36,7 +36,8 @@ def _change(before: float, after: float) -> str:
 def _limits(limit: str, limits: Mapping[str, float], chain: Sequence[str]) -> Iterator[str]:
     yield "    limits: " + ", ".join(f"{name} {_cycles(cycles)}" for name, cycles in limits.items())
     if chain:
-        yield f"    the {'dependence chain' if limit == CHAIN else 'recurrence'} runs through {summary(chain)}"
+        kind = "dependence chain" if limit == CHAIN else "recurrence"
+        yield f"    the {kind} runs through {summary(chain)}"
 
 
 def _function(function: FunctionReport, no_alias: bool) -> Iterator[str]:

@@ -47,7 +47,11 @@ def multiple(field: Field25519, point: Affine, scalar: Sequence[Value], bits: ra
         )
         passes.update(first_tooth, first_tooth >> 1)
         teeth = [first_tooth << SPACING * i for i in range(TEETH)]
-        start = edwards.double(field, doubled)
+        # The first time there is nothing to double.
+        with f.loop(f.clgt(1 << SPACING - 1, first_tooth) & 1) as once:
+            before = field.carry(once, doubled, bound=sum_of(2), name="E, F, G, H")
+            field.update(once, before, edwards.double(field, before))
+        start = field.final(once, before)
         with f.loop(len(starts)) as combs:
             total = field.carry(combs, start, bound=sum_of(2), name="E, F, G, H")
             chunk, table = (combs.carry(address, Claim(secret=False)) for address in addresses)
@@ -95,4 +99,4 @@ def _tables(point: Affine, shift: int, combs: int, teeth: int, spacing: int) -> 
             entries = [entry.plus(term) for term in (tooth.negated(), tooth) for entry in entries]
         content += b"".join(LAYOUT.quadwords(entry.addend) for entry in entries)
     all_ones = (1 << combs * teeth * spacing) - 1
-    return bytes(content), point.times(half * all_ones * pow(2, -spacing, edwards.ORDER) % edwards.ORDER)
+    return bytes(content), point.times(half * all_ones * pow(2, 1 - spacing, edwards.ORDER) % edwards.ORDER)

@@ -64,10 +64,12 @@ def _quotient(field: Field25519, residues: Element) -> Element:
     with f.loop(ROUNDS + 1) as loop:
         state = field.carry(loop, start, bound=LIMB, name="f, g, d, e")
         own, other = loop.carry(f.constant([LAYOUT.radix] * 8), entries), loop.carry(0, entries)
-        zeta = loop.carry(-1)
+        zeta = loop.carry(0x7FFFFFFF)
         after, lowest = _transformed(field, state, Factor(own, None, _ENTRY), Factor(other, None, _ENTRY))
         field.update(loop, state, after)
-        for variable, value in zip((zeta, own, other), _divsteps(zeta, lowest), strict=True):
+        for variable, value in zip(
+            (zeta, own, other), _divsteps(zeta, lowest & LAYOUT.radix - 1), strict=True
+        ):
             loop.update(variable, value)
     end = field.final(loop, state)
     d, lowest = end.lanes(2, 2, 2, 2), pairs_of(end.lanes(0, 0, 0, 0))[0].value
@@ -77,28 +79,34 @@ def _quotient(field: Field25519, residues: Element) -> Element:
 def _divsteps(zeta: Value, lowest: Value) -> tuple[Value, Value, Value]:
     """13 divsteps. Gives zeta = -(delta + 1/2), and for each lane its own factor and its partner's.
 
-    The upper halves of `top` and `bottom` are the matrix's rows, and the lower halves are f and g modulo
-    2^16. The same instructions serve both, because f is doubled where the definition halves g.
+    A word of `top` or `bottom` is one integer: an entry of the matrix times 2^16, plus the low limb of f or
+    g. The entries start at 2^13, so that halving a word halves both parts exactly. Zeta is kept with its top
+    bit flipped, so that one unsigned comparison tells that g is odd and zeta negative.
     """
     f = zeta.function
+    one = f.constant(LAYOUT.radix)
     top, bottom = (
         gather(
             [
-                (Half(lowest, row, LOWER), Half(f.constant(1), 0, LOWER) if lane % 2 == row else None)
+                (Half(lowest, row, LOWER), Half(one, 0, LOWER) if lane % 2 == row else None)
                 for lane in range(4)
             ]
         )
         for row in (0, 1)
     )
-    for i in range(LAYOUT.bits):
-        even, due = f.ceqi(bottom & 1 << i, 0), f.cgt(0, zeta)
-        swap = f.andc(due, even)
-        combined = f.selb(f.truncating(f.ah(bottom, top)), f.truncating(f.sfh(top, bottom)), due)
-        kept = f.selb(top, bottom, swap)
-        top, bottom = f.truncating(f.ah(kept, kept)), f.selb(combined, bottom, even)
-        zeta = f.truncating((zeta ^ swap) - 1)
+    with f.wrapping():
+        parity = bottom << 31
+        for _ in range(LAYOUT.bits):
+            swap, even = f.clgt(parity, zeta), f.ceqi(parity, 0)
+            addend = f.andc(top, even) ^ swap
+            top, zeta = f.selb(top, bottom, swap), (zeta ^ swap) - 1
+            doubled = f.addx(bottom, addend, swap)
+            parity, bottom = doubled << 30, f.rotmai(doubled, -1)
+        top, bottom = top + (1 << 15), bottom + (1 << 15)
     u, v, q, r = (Half(row, lane, UPPER) for row in (top, bottom) for lane in (0, 1))
-    return zeta, gather([(u, u), (r, r)] * 2), gather([(v, v), (q, q)] * 2)
+    rows = gather([(u, u), (r, r)] * 2), gather([(v, v), (q, q)] * 2)
+    own, other = (f.assume(row, (_ENTRY,) * 8, "each divstep at most doubles an entry") for row in rows)
+    return zeta, own, other
 
 
 def _transformed(field: Field25519, state: Element, own: Factor, other: Factor) -> tuple[Element, Value]:

@@ -45,8 +45,9 @@ class Swaps:
         """All ones in the lanes that swap. It is fetched a step ahead, so that no step waits for it."""
         f = self._memory.function
         mask = loop.carry(0, Claim.words(-1, 0, name="swap", uniform=self._uniform))
-        word = (self._memory + (f.rotqmbii(loop.remaining, -1) & 0x70))[0]
-        bit = f.rot(1, f.shufb(loop.remaining, loop.remaining, 0x00010203))
+        # A load ignores its address's last four bits, and four equal words rotate as one quadword does.
+        word = (self._memory + f.rotqmbii(loop.remaining, -1))[0]
+        bit = f.rotqbybi(f.rotqbi(1, loop.remaining), loop.remaining)
         following = f.ceq(word & bit, bit)
         loop.update(mask, following)
         f.computes(
