@@ -28,6 +28,9 @@ from spulab.kernels.limbs.pairs import (
 )
 from spulab.support.errors import SpuError
 
+_IDLE_COLUMNS = 6
+"""So many columns' carries come after a product's last multiply."""
+
 
 class Field:
     """The integers modulo `prime`, for the code of one function.
@@ -257,6 +260,12 @@ def weighted_sum(*parts: tuple[Element, int]) -> Element:
         return accumulate(Limb(field._function.constant(start), start, start), columns[k])
 
     return field._element(reduction.reduce(layout, column, len(columns)))
+
+
+def closing_product(a: Element, b: Element) -> Element:
+    """a * b as the last work of a loop, whose final carries would leave the even pipe idle."""
+    field = a._field
+    return field._element(products.product(field._layout, a._pairs, field._pairs(b), _IDLE_COLUMNS))
 
 
 def pairs_of(element: Element) -> tuple[Pair, ...]:

@@ -24,14 +24,14 @@ from spulab.kernels.limbs.pairs import Pair, Term, accumulate, limbs_of
 Block = Sequence[Pair]
 
 
-def product(layout: Layout, a: Block, b: Block) -> list[Pair]:
+def product(layout: Layout, a: Block, b: Block, tail: int = 0) -> list[Pair]:
     """a * b modulo the prime. If a is b, it is a square, which has about half as many terms."""
     *karatsuba, schoolbook = block_sizes(len(a), squaring=a is b)
     for size in karatsuba:
         # Wide limbs can have differences that are too wide for the multiplier.
         with suppress(LimbOverflow):
-            return reduction.reduce(layout, _columns(a, b, size, layout.bias), 2 * layout.count - 1)
-    return reduction.reduce(layout, _columns(a, b, schoolbook, layout.bias), 2 * layout.count - 1)
+            return reduction.reduce(layout, _columns(a, b, size, layout.bias), 2 * layout.count - 1, tail)
+    return reduction.reduce(layout, _columns(a, b, schoolbook, layout.bias), 2 * layout.count - 1, tail)
 
 
 def block_sizes(pairs: int, *, squaring: bool) -> list[int]:

@@ -21,7 +21,7 @@ Columns = Callable[[int], Limb]
 """Makes a column when it is asked for. So the code comes out column by column, which needs few registers."""
 
 
-def reduce(layout: Layout, column: Columns, count: int) -> list[Pair]:
+def reduce(layout: Layout, column: Columns, count: int, tail: int = 0) -> list[Pair]:
     """`count` columns modulo the prime. The first `layout.count` come with `layout.bias` added."""
     n = layout.count
 
@@ -43,12 +43,13 @@ def reduce(layout: Layout, column: Columns, count: int) -> list[Pair]:
         return total
 
     last = plus_upper_half(folded(n - 1), folded(n - 2), layout.half_weight)
-    return carry(layout, folded, last & layout.radix - 1)
+    return carry(layout, folded, last & layout.radix - 1, tail)
 
 
-def carry(layout: Layout, column: Columns, last: Limb) -> list[Pair]:
+def carry(layout: Layout, column: Columns, last: Limb, tail: int = 0) -> list[Pair]:
     """Centred limbs from biased columns. `last` stands for the last of them: it is not carried, and has had
-    the upper half of the column before it added already."""
+    the upper half of the column before it added already. The final `tail` columns are shifted on the even
+    pipe, which pays where no multiplies follow."""
     f, spare = last.value.function, 16 - layout.bits
     offset = f.constant(carry_offset(layout))
 
@@ -61,12 +62,14 @@ def carry(layout: Layout, column: Columns, last: Limb) -> list[Pair]:
         rest = Limb(joined(column(i).value, LOWER, offset, UPPER), *HALF)
         if i:
             rest = plus_upper_half(rest, column(i - 1), layout.half_weight)
-        return Limb(f.shlqbii(rest.value, spare), *carry_range(layout, rest.range))
+        shift = f.shlqbii if i < layout.count - tail else f.shli
+        return Limb(shift(rest.value, spare), *carry_range(layout, rest.range))
 
     def pair(i: int) -> Pair:
         before, own = split(i - 1), split(i)
         is_last = i + 2 == layout.count
-        digits = f.rotqmbii(joined(own.value, LOWER, (own if is_last else split(i + 1)).value, LOWER), -spare)
+        shift = f.rotqmbii if i < layout.count - tail else f.rotmi
+        digits = shift(joined(own.value, LOWER, (own if is_last else split(i + 1)).value, LOWER), -spare)
         digit = Range(0, layout.radix - 1)
         return Pair(
             f.ah(

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 from spulab.isa.instruction_set import Flow, Unit
 from spulab.scheduler.analysis.bound import pipe_bound
+from spulab.scheduler.analysis.iterations import few_iterations
 from spulab.scheduler.analysis.limits import (
     CHAIN,
     EVEN_PIPE,
@@ -125,7 +126,7 @@ class _Reporter:
             chain=places_of(chain) if limit in (Limit.RECURRENCE, Limit.MEMORY) else (),
             stages=stages,
             unrolling=unrolling,
-            note="" if is_pipelined else plan.note,
+            note="" if is_pipelined or few_iterations(loop) == factor > 1 else plan.note,
             repair_cost=float(costs.steady_iterations(self.final, new, self.cpu)[0] / factor - after),
         )
         if self.new is self.old or not new.is_chain or not new.paths[0].outcomes:
@@ -147,7 +148,7 @@ def _named(even: Fraction | int, odd: Fraction | int, chain: Fraction | int, nam
 
 def _setup_cost(losses: dict[int, int], gain: Fraction, period: range) -> tuple[int, int | None]:
     """The set-up beyond the source's, and the count that breaks even. The losses repeat with `period`."""
-    setup = max(round(losses[count] + gain * count) for count in period)
+    setup = max(0, *(round(losses[count] + gain * count) for count in period))
     last_loss = max((count for count, loss in losses.items() if loss > 0), default=0)
     for count in period:
         if losses[count] > 0:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from spulab.isa.processor import EVEN, Processor
 from spulab.scheduler.analysis.graph import Graph, build_graph
 from spulab.scheduler.block import order
-from spulab.scheduler.block.allocate import allocate
+from spulab.scheduler.block.allocate import OutOfRegisters, allocate
 from spulab.scheduler.block.place import measure, place
 from spulab.scheduler.block.prepare import explicit_ops
-from spulab.scheduler.block.search import search
+from spulab.scheduler.block.search import register_limits, search
 from spulab.scheduler.ir.function import BasicBlock
-from spulab.scheduler.ir.operations import Block, Schedule
+from spulab.scheduler.ir.operations import Block, Op, Schedule
 
 
 def graph_of(values: Block, cpu: Processor) -> Graph:
@@ -29,12 +29,31 @@ def scheduled(
     if ranking is None:
         return search(values, cpu)
     graph = graph_of(values, cpu)
-    times = _times(graph, ranking, cpu, in_order)
-    nodes = order.by_time(graph, times)
-    code, spill_bytes = allocate(values, [graph.ops[n] for n in nodes], [times[n] for n in nodes], EVEN)
+    code, spill_bytes = _allocated(values, graph, _attempts(values, graph, ranking, cpu, in_order))
     machine = build_graph(code, cpu)
     placed = place(machine, _times(machine, range(len(code)), cpu, in_order), cpu, cpu.starvation_run - 1)
     return Schedule(placed, measure(placed, cpu, loops=values.loops), 0, spill_bytes)
+
+
+def _attempts(
+    values: Block, graph: Graph, ranking: Sequence[int], cpu: Processor, in_order: bool
+) -> Iterator[list[int]]:
+    """If the plain list schedule needs too many registers, nodes are held back while they are short."""
+    yield _times(graph, ranking, cpu, in_order)
+    place_of = {node: position for position, node in enumerate(ranking)}
+    possible = order.ranked(graph, [place_of[node] for node in range(len(graph))])
+    for pressure in () if in_order else register_limits(values, graph):
+        yield order.forwards(graph, cpu, possible, order.Rules(pressure=pressure))
+
+
+def _allocated(values: Block, graph: Graph, attempts: Iterable[list[int]]) -> tuple[list[Op], int]:
+    for times in attempts:
+        nodes = order.by_time(graph, times)
+        try:
+            return allocate(values, [graph.ops[n] for n in nodes], [times[n] for n in nodes], EVEN)
+        except OutOfRegisters as error:
+            failure = error
+    raise failure
 
 
 def _times(graph: Graph, ranking: Sequence[int], cpu: Processor, in_order: bool) -> list[int]:

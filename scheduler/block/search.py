@@ -145,7 +145,7 @@ class _Search:
         urgency = [self.bound - tail for tail in self.graph.tails()]
         pace = self.bound / (size + 1)
         # The first limit suits most blocks, so it serves twice.
-        limits = self._pressures()
+        limits = register_limits(self.block, self.graph)
         pressures = itertools.chain(limits[:1], itertools.cycle(limits))
         noise = random.Random(size)
         seen = set()
@@ -165,25 +165,6 @@ class _Search:
     def _shortest(self, graph: Graph, keys: Sequence[float], rules: order.Rules) -> list[int]:
         turns = order.alternate(graph, self.cpu, order.ranked(graph, keys), rules)
         return min(itertools.islice(turns, self.budget.turns), key=lambda times: order.length(times, rules))
-
-    def _pressures(self) -> list[order.Pressure]:
-        block = self.block
-        read = {source for op in self.graph.ops for source in op.sources}
-        held = [value for register, value in block.entry.items() if register in block.registers]
-        # These can leave their registers for the whole block, at the cost of a store and a load each.
-        idle = sum(value in self.kept and value not in read for value in held)
-        registers = len(block.registers)
-        free = registers - idle - 2
-        if block.spill_area:
-            limits = {
-                "nearly all registers": registers - 6,
-                "no spill of idle values": free - 10,
-                "spills for overlap": registers + 24,
-                "room for reloads": registers - 24,
-            }
-        else:
-            limits = {"all that are free": free, "a margin": free - 8, "half": free // 2, "the least": 0}
-        return [order.Pressure(limit, len(read.intersection(held)), self.kept) for limit in limits.values()]
 
     def improved(self, times: Sequence[int]) -> list[int]:
         """What CP-SAT makes of this order. Seeing the whole of a straight block, it may raise the bound."""
@@ -246,6 +227,26 @@ class _Search:
             if not self.hint or 2 * (times[-1] - times[hint]) <= HINT_REACH:
                 return place(graph, times, self.cpu, longest_run)
             end = times[-1]
+
+
+def register_limits(block: Block, graph: Graph) -> list[order.Pressure]:
+    """How many values to let live at once, the most promising first."""
+    read = {source for op in graph.ops for source in op.sources}
+    held = [value for register, value in block.entry.items() if register in block.registers]
+    # These can leave their registers for the whole block, at the cost of a store and a load each.
+    idle = sum(value in block.kept and value not in read for value in held)
+    registers = len(block.registers)
+    free = registers - idle - 2
+    if block.spill_area:
+        limits = {
+            "nearly all registers": registers - 6,
+            "no spill of idle values": free - 10,
+            "spills for overlap": registers + 24,
+            "room for reloads": registers - 24,
+        }
+    else:
+        limits = {"all that are free": free, "a margin": free - 8, "half": free // 2, "the least": 0}
+    return [order.Pressure(limit, len(read.intersection(held)), block.kept) for limit in limits.values()]
 
 
 def _overhangs(graph: Graph) -> dict[int, int]:

@@ -68,7 +68,7 @@ def _quotient(field: Field25519, residues: Element) -> Element:
         after, lowest = _transformed(field, state, Factor(own, None, _ENTRY), Factor(other, None, _ENTRY))
         field.update(loop, state, after)
         for variable, value in zip(
-            (zeta, own, other), _divsteps(zeta, lowest & LAYOUT.radix - 1), strict=True
+            (zeta, own, other), _divsteps(zeta, f.truncating(lowest & LAYOUT.radix - 1)), strict=True
         ):
             loop.update(variable, value)
     end = field.final(loop, state)

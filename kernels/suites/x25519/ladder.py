@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from spulab.isa import formulas
 from spulab.kernels.builder import Value, number_in_words
 from spulab.kernels.curves.curve25519.rfc7748 import A, swapped_step
-from spulab.kernels.limbs.field import Element, weighted_sum
+from spulab.kernels.limbs.field import Element, closing_product, weighted_sum
 from spulab.kernels.limbs.pairs import LANES
 from spulab.kernels.suites.x25519.field import Field25519
 from spulab.kernels.suites.x25519.numbers import Number, butterflies, either_four, four, numbers
@@ -35,7 +35,9 @@ def step(field: Field25519, x1: Matrix, swap: Value, points: Element) -> Element
         * either_four(field, swap, (a, b, a, b), (c, d, a, b))
     )
     _, e, plus, minus = butterflies(aa, bb, da, cb)
-    return four(field, aa, e, plus, minus) * four(field, bb, times_plus(e, A24, aa), plus, x1.times(minus))
+    return closing_product(
+        four(field, aa, e, plus, minus), four(field, bb, times_plus(e, A24, aa), plus, x1.times(minus))
+    )
 
 
 def ladder(field: Field25519, scalar: Sequence[Value], u: Element) -> tuple[Number, Number]:

@@ -45,12 +45,22 @@ def four(field: Field, *lanes: Number) -> Element:
 def either_four(field: Field, mask: Value, if_zero: Sequence[Number], if_ones: Sequence[Number]) -> Element:
     """`four` of one row of numbers or of the other, by a secret mask. Only the shuffle's pattern differs."""
     f, pairs = mask.function, []
+    made: dict[tuple[bytes, ...], Value] = {}
+
+    def chosen(patterns: tuple[bytes, ...]) -> Value:
+        """A pattern that reads the other half of its registers needs no constants of its own."""
+        mirrored = tuple(bytes(byte ^ 8 for byte in each) for each in patterns)
+        if mirrored in made:
+            return f.xorbi(made[mirrored], 8)
+        made[patterns] = f.selb(*map(f.constant, patterns), mask)
+        return made[patterns]
+
     for i in range(0, len(if_zero[0]), 2):
         choices = _words(if_zero, i), _words(if_ones, i)
         sources = sources_of([*choices[0], *choices[1]])
         assert len(sources) <= 2, "one shuffle reads two registers"
-        chosen = f.selb(*(f.constant(pattern(words, sources)) for words in choices), mask)
-        pairs.append(Pair(f.shufb(sources[0], sources[-1], chosen), *_ranges([*if_zero, *if_ones], i)))
+        order = chosen(tuple(bytes(pattern(words, sources)) for words in choices))
+        pairs.append(Pair(f.shufb(sources[0], sources[-1], order), *_ranges([*if_zero, *if_ones], i)))
     return element_of(field, pairs)
 
 

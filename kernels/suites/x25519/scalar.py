@@ -39,15 +39,16 @@ class Swaps:
 
         # Bit r is for the step after the one at which r steps remain.
         self._memory = f.local(len(scalar))
+        self._address = self._memory.address
         self._memory.store([shifted(i, 1) ^ shifted(i, 2) for i in range(len(scalar))])
 
     def mask(self, loop: Loop) -> Value:
         """All ones in the lanes that swap. It is fetched a step ahead, so that no step waits for it."""
         f = self._memory.function
         mask = loop.carry(0, Claim.words(-1, 0, name="swap", uniform=self._uniform))
-        # A load ignores its address's last four bits, and four equal words rotate as one quadword does.
-        word = (self._memory + f.rotqmbii(loop.remaining, -1))[0]
-        bit = f.rotqbybi(f.rotqbi(1, loop.remaining), loop.remaining)
+        # A load ignores its address's last four bits.
+        word = self._memory.at(self._address + f.rotqmbii(loop.remaining, -1))[0]
+        bit = f.rot(1, f.shufb(loop.remaining, loop.remaining, 0x00010203))
         following = f.ceq(word & bit, bit)
         loop.update(mask, following)
         f.computes(
