@@ -18,7 +18,7 @@ test: $(UV)
 
 # INSTALL_PACKAGES=1 lets it apt-get what the host lacks.
 toolchain: $(UV)
-	@$(RUN) python tools/build_toolchain.py $(if $(INSTALL_PACKAGES),--install-packages)
+	@$(RUN) spulab toolchain $(if $(INSTALL_PACKAGES),--install-packages)
 
 test-toolchain: $(UV)
 	$(PYTEST) -m "toolchain and not slow"
@@ -36,7 +36,7 @@ lint: $(UV)
 	$(RUN) --group lint ruff check .
 	$(RUN) --group lint ruff format --check .
 	$(RUN) --group lint --group test mypy -p spulab
-	$(RUN) --group lint --group test mypy $(wildcard tools/*.py benchmarks/*.py examples/*.py notebooks/*.py)
+	$(RUN) --group lint --group test mypy $(wildcard benchmarks/*.py examples/*.py notebooks/*.py)
 
 $(UV):
 	$(PYTHON) -m venv .uv

@@ -22,6 +22,7 @@ from spulab.commands.prove import prove
 from spulab.commands.run import run
 from spulab.commands.schedule import schedule
 from spulab.commands.timing import timing
+from spulab.commands.toolchain import toolchain
 from spulab.commands.view import view
 from spulab.support.errors import Location, SpuError
 from spulab.support.files import guarding_inputs
@@ -48,6 +49,7 @@ app.command()(prove)
 app.command()(timing)
 app.command()(view)
 app.command()(schedule)
+app.command()(toolchain)
 
 
 def _print_version(asked: bool) -> None:

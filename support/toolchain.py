@@ -20,7 +20,7 @@ from spulab.support.errors import Location, SpuError
 SETTING = "SPULAB_GCC"
 FINISHED_STAMP = "finished"
 HOW_TO_GET = (
-    "Run `make toolchain` in spulab's checkout to build one (about ten minutes), "
+    "Run `spulab toolchain` to build one (about a quarter of an hour), "
     f"or put spu-gcc on PATH, or name it in {SETTING}."
 )
 _COMPILER_NAMES = ("spu-gcc", "spu-elf-gcc")

@@ -67,7 +67,8 @@ def _loop_overhead(block: Block, carried: Mapping[int, int]) -> set[int | None]:
     stepped: dict[int | None, Sequence[int | None]] = {
         op.result: op.sources for op in block.ops if linear_form(op.definition, op.immediates)
     }
-    fixed: set[int | None] = {*block.entry.values(), *block.rematerialisable} - carried.keys()
+    fixed: set[int | None] = {*block.entry.values(), *block.rematerialisable}
+    fixed.difference_update(carried)
     linear = fixed | {
         head for head, value in carried.items() if {*stepped.get(value, [None])} <= fixed | {head}
     }

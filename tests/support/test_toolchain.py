@@ -1,14 +1,11 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from spulab import SpuError, load
 from spulab.support.toolchain import FINISHED_STAMP, find_toolchain
-
-BUILD_SCRIPT = Path(__file__).parents[2] / "tools/build_toolchain.py"
 
 
 @pytest.fixture(autouse=True)
@@ -58,19 +55,20 @@ def test_without_a_toolchain_only_c_is_unavailable(tmp_path):
     (tmp_path / "a.c").write_text("int main(void) { return 0; }")
     (tmp_path / "a.S").write_text("#define R $3\n.global main\nmain: il R,0")
     assert load(tmp_path / "a.S").end == 4
-    with pytest.raises(SpuError, match=r"a\.c: error: compiling C needs spu-gcc.*\n.*make toolchain"):
+    with pytest.raises(SpuError, match=r"a\.c: error: compiling C needs spu-gcc.*\n.*spulab toolchain"):
         load(tmp_path / "a.c")
 
 
-def build():
-    return subprocess.run([sys.executable, BUILD_SCRIPT], env=os.environ, capture_output=True, text=True)
+def build(*options):
+    command = [sys.executable, "-m", "spulab", "toolchain", *options]
+    return subprocess.run(command, env=os.environ, capture_output=True, text=True)
 
 
 def test_the_build_names_the_packages_that_the_host_lacks(tmp_path):
     script(tmp_path / "path/apt-get", "exit 1")
     script(tmp_path / "path/dpkg-query", "echo 'flex installed'; echo 'bison not-installed'")
     done = build()
-    assert done.returncode == 1
+    assert done.returncode == 2
     assert "sudo apt-get install bison g++" in done.stderr
 
 
@@ -79,7 +77,7 @@ def test_the_build_goes_on_from_the_step_that_failed_and_then_has_nothing_to_do(
     script(tmp_path / "path/apt-get", "exit 1")
     script(tmp_path / "path/dpkg-query", 'for name; do echo "$name installed"; done')
     (toolchain / "build").mkdir(parents=True)
-    for step in ("download", "unpack", "binutils", "gcc", "newlib", "libgcc"):
+    for step in ("fetch", "unpack", "binutils", "gcc", "newlib", "libgcc", "libstdcxx"):
         (toolchain / f"build/{step}.done").touch()
     kept, dropped = toolchain / "src/newlib/libgloss/spu/crt0.S", toolchain / "src/newlib/libgloss/arm/crt0.S"
     script(kept, "")
@@ -87,11 +85,41 @@ def test_the_build_goes_on_from_the_step_that_failed_and_then_has_nothing_to_do(
 
     script(toolchain / "bin/spu-elf-gcc", "echo 'cannot find crt1.o'; exit 1")
     failed = build()
-    assert (failed.returncode, failed.stdout.count("done earlier")) == (1, 6)
+    assert (failed.returncode, failed.stdout.count("done earlier")) == (2, 7)
     assert "cannot find crt1.o" in failed.stderr
     assert not (toolchain / FINISHED_STAMP).exists()
 
     script(toolchain / "bin/spu-elf-gcc", "exit 0")
+    script(toolchain / "bin/spu-elf-g++", "exit 0")
     assert build().returncode == 0
     assert (kept.exists(), dropped.exists(), (toolchain / "build").exists()) == (True, False, False)
     assert build().stdout == f"The SPU toolchain is in {toolchain / 'bin'}.\n"
+
+
+def test_a_mirror_without_the_packages_gets_the_other_ways(tmp_path):
+    script(tmp_path / "path/apt-get", "echo 'E: Unable to locate package gcc-9-source'; exit 100")
+    script(tmp_path / "path/dpkg-query", 'for name; do echo "$name installed"; done')
+    done = build("--mirror", (tmp_path / "mirror").as_uri())
+    assert done.returncode == 2
+    assert all(words in done.stderr for words in ("Unable to locate", "Debian 11", "--mirror", "--sources"))
+    assert (
+        f"deb {tmp_path.as_uri()}/mirror bullseye"
+        in (tmp_path / "cache/toolchain/build/apt/sources.list").read_text()
+    )
+
+
+def test_archives_in_a_folder_are_checked_by_their_hashes_and_need_no_apt(tmp_path):
+    for name in ("ar", "bison", "flex", "g++", "m4", "make", "patch", "tar", "xz"):
+        script(tmp_path / "path" / name, "exit 1")
+    assert "--sources DIR" in build().stderr
+    assert "it has no binutils-2.40.tar.xz" in build("--sources", tmp_path).stderr
+    for name in (
+        "binutils-2.40.tar.xz",
+        "gcc-9.3.0-dfsg.tar.xz",
+        "newlib-3.3.0.tar.xz",
+        "gcc-gfdl-build.diff",
+    ):
+        (tmp_path / name).write_text("something else")
+    done = build("--sources", tmp_path)
+    assert (done.returncode, "and must have 797fbf86" in done.stderr) == (2, True)
+    assert not (tmp_path / "cache/toolchain/src").exists()
