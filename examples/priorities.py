@@ -19,8 +19,5 @@ PRIORITIES: dict[str, Callable[[spulab.Node], int] | None] = {
 
 print(f"{len(graph.nodes):,} instructions")
 for name, priority in PRIORITIES.items():
-    try:
-        print(f"{name:<16} {graph.schedule(priority).cycles:>6,}")
-    except spulab.SpuError as error:
-        print(f"{name:<16} {error.cause}")
+    print(f"{name:<16} {graph.schedule(priority).cycles:>6,}")
 print(f"{'bound':<16} {graph.bound:>6,}")

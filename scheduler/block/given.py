@@ -38,12 +38,16 @@ def scheduled(
 def _attempts(
     values: Block, graph: Graph, ranking: Sequence[int], cpu: Processor, in_order: bool
 ) -> Iterator[list[int]]:
-    """If the plain list schedule needs too many registers, nodes are held back while they are short."""
+    """If the plain list schedule needs too many registers, nodes are held back while they are short. If that
+    is not enough, the ranking holds only within ever smaller windows of the source's order."""
     yield _times(graph, ranking, cpu, in_order)
     place_of = {node: position for position, node in enumerate(ranking)}
-    possible = order.ranked(graph, [place_of[node] for node in range(len(graph))])
-    for pressure in () if in_order else register_limits(values, graph):
-        yield order.forwards(graph, cpu, possible, order.Rules(pressure=pressure))
+    window = 0 if in_order else len(graph)
+    while window:
+        keys = [node // window * len(graph) + place_of[node] for node in range(len(graph))]
+        for pressure in register_limits(values, graph):
+            yield order.forwards(graph, cpu, order.ranked(graph, keys), order.Rules(pressure=pressure))
+        window //= 4
 
 
 def _allocated(values: Block, graph: Graph, attempts: Iterable[list[int]]) -> tuple[list[Op], int]:

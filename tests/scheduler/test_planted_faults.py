@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from helpers.small_kernel import write_kernel
 
+import spulab
 from spulab.kernels.packaging import build
 from spulab.scheduler import passes
 from spulab.scheduler.assembly import lifting, output
@@ -110,6 +111,44 @@ def test_a_fault_in_a_pass(name, attempt, front_end, monkeypatch):
 
     monkeypatch.setattr(passes, "PASSES", tuple(spoiled(p) if p.name == name else p for p in passes.PASSES))
     assert is_refusal(attempt(front_end))
+
+
+def spoil_code(compilation):
+    for block in compilation.function.blocks if compilation.function.original else ():
+        block.code = subtracting(block.code)
+
+
+def spoil_simplified(compilation):
+    for block in compilation.function.blocks:
+        block.simplified = block.simplified and subtracting(block.simplified)
+
+
+def spoil_forms(compilation):
+    for forms in compilation.forms.values():
+        for index, form in enumerate(forms):
+            steps = [step if isinstance(step, body.Exit) else subtracting([step])[0] for step in form.steps]
+            forms[index] = replace(form, steps=tuple(steps))
+
+
+OPTIMISERS = dict.fromkeys(("select", "unroll"), spoil_code) | {"simplify": spoil_simplified}
+OPTIMISERS |= dict.fromkeys(("hoist", "merge", "reassociate"), spoil_forms)
+
+
+@pytest.mark.parametrize("name", OPTIMISERS)
+def test_a_fault_in_an_optimising_pass(name, monkeypatch):
+    def spoiled(each):
+        return each._replace(run=lambda compilation: (each.run(compilation), OPTIMISERS[name](compilation)))
+
+    text = """.global f; f: 1: lqd $7,0($4); brz $6,2f; a $7,$7,$6; 2: a $7,$7,$9; stqd $7,0($3)
+        ai $3,$3,16; ai $4,$4,16; ai $5,$5,-1; brnz $5,1b; bi $0"""
+    assert "selb" in spulab.schedule(text, no_alias=True, results=1).text
+    monkeypatch.setattr(passes, "PASSES", tuple(spoiled(p) if p.name == name else p for p in passes.PASSES))
+    with pytest.raises(spulab.SpuError, match="the checker refused"):
+        spulab.schedule(text, no_alias=True, results=1)
+
+
+def test_every_pass_that_changes_code_has_its_fault():
+    assert {each.name for each in passes.PASSES} == {"loops", *SPOILERS, *OPTIMISERS}
 
 
 def test_a_pipeliner_that_forgets_the_order_of_memory(attempt, monkeypatch):

@@ -102,3 +102,37 @@ def test_bad_input_leaves_the_output_as_it_was(command, arguments, message):
     outcome = command("schedule", *arguments, "-o", "out.s")
     assert outcome.status == 2 and message in outcome.err
     assert Path("out.s").read_text() == "precious"
+
+
+def test_a_call_is_measured_before_and_after(command):
+    call = ("--call", "f", "--arg", "zeros:1600", "--arg", "zeros:1600", "--arg", 100, "--json")
+    measured = json.loads(command("schedule", "in.s", "-o", "out.s", "--no-alias", *call).out)["measured"]
+    ran = [json.loads(command("run", file, *call).out)["call_cycles"] for file in ("in.s", "out.s")]
+    assert [measured["before"], measured["after"]] == ran and ran[1] < ran[0] / 5
+
+
+def test_a_call_shows_that_a_promise_is_false(command):
+    call = ("--call", "f", "--arg", "data+16", "--arg", "data", "--arg", 60, "--arg", "2.0,2.0,2.0,2.0")
+    ending = "lqd $3,-16($3); bi $0; .data; .align 4; data: .float 1,1,1,1; .space 1024"
+    Path("in.s").write_text(SCALE.replace("bi   $0", ending))
+    outcome = command("schedule", "in.s", "-o", "out.s", "--no-alias", *call)
+    assert (outcome.status, "leaves another result" in outcome.err, Path("out.s").exists()) == (
+        2,
+        True,
+        False,
+    )
+
+
+def test_every_file_that_is_given_is_examined(command):
+    Path("in.s").write_text(".global f; f: il $3,100; mpy $5,$4,$4; a $5,$5,$5; ai $3,$4,7; bi $0")
+    Path("main.s").write_text(".global g; g: br f+12")
+    assert command("schedule", "in.s", "main.s", "-o", "out.s").status == 0
+    assert spulab.Spu(spulab.load("out.s")).call("g", 1, 3).value == 10
+
+
+def test_the_chain_that_sets_a_bound_is_named_and_drawn(command):
+    Path("in.s").write_text('.global f\nf: mpy $3,$3,$3\nil $4,1 # "]; x\nmpy $3,$3,$3\nmpy $3,$3,$4\nbi $0')
+    assert "the dependence chain runs through in.s:2" in command("schedule", "in.s", "-o", "out.s").out
+    assert command("timing", "in.s", "--graph", "g.dot").status == 0
+    graph = Path("g.dot").read_text()
+    assert graph.startswith("digraph") and graph.count("->") == 3 and '"]; x' not in graph.replace('\\"', "")

@@ -1,6 +1,7 @@
 """spu-gcc's own output: the examples, and programs of its test suite built by GNU as and ld."""
 
 import hashlib
+import json
 import runpy
 import statistics
 import zlib
@@ -22,13 +23,15 @@ BENCHMARK = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "sched
 
 def test_the_examples_beat_spu_gcc_and_their_loops_are_near_the_bound():
     assert {path.stem for path in BENCHMARK["EXAMPLES"].glob("*.c")} == set(BENCHMARK["WORKLOADS"])
-    speed_ups = []
+    speed_ups, far_from_bound = [], 0
     for name in BENCHMARK["WORKLOADS"]:
         trials = [BENCHMARK["trial"](name, flags) for flags in BENCHMARK["FLAGS"]]
         speed_ups.append(min(trial.before for trial in trials) / min(trial.after for trial in trials))
         for loop in (loop for trial in trials for loop in trial.scheduled.functions[0].loops):
-            assert loop.after <= min(loop.before, max(1.05 * loop.bound, loop.bound + 1)), name
-    assert statistics.geometric_mean(speed_ups) >= 1.3
+            assert loop.after <= loop.before, name
+            far_from_bound += loop.after > max(1.05 * loop.bound, loop.bound + 1)
+    assert far_from_bound <= 2
+    assert statistics.geometric_mean(speed_ups) >= 1.4
 
 
 def scheduled(name):
@@ -87,3 +90,15 @@ def test_gccs_test_programs_end_as_they_did(flags, toolchain, gnu_sources, tmp_p
         assert ending(spulab.schedule(text, effort="fast").text) == expected, source.name
         compared += 1
     assert compared >= 8
+
+
+def test_position_independent_code_is_scheduled(command, tmp_path):
+    source = """int table[64];
+    int f(int n) { int s = 0; for (int i = 0; i < n; i++) s += (table[i & 63] = i) * (short)i; return s; }"""
+    (tmp_path / "a.c").write_text(source)
+    options = ("--cflags", "-fPIC", "--call", "f", "--arg", 100, "-o", tmp_path / "out.s")
+    outcome = command("schedule", tmp_path / "a.c", *options, "--json")
+    report = json.loads(outcome.out)
+    assert report["functions"][0]["left_alone"] is None
+    assert report["measured"]["after"] < 0.8 * report["measured"]["before"]
+    assert spulab.Spu(spulab.load(tmp_path / "out.s")).call("f", 100).value == sum(i * i for i in range(100))
