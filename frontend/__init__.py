@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from spulab.scheduling.research import BlockGraph as BlockGraph
     from spulab.scheduling.research import BlockSchedule as BlockSchedule
     from spulab.scheduling.research import Node as Node
+    from spulab.simulator.cell import Cell as Cell
     from spulab.simulator.hooks import Hook as Hook
     from spulab.simulator.run import Run as Run
     from spulab.simulator.spu import Spu as Spu
@@ -36,6 +37,7 @@ _HOMES = {
     "view": "spulab.explore.page",
     "Host": "spulab.simulator.system",
     "Program": "spulab.isa.program",
+    "Cell": "spulab.simulator.cell",
     "Hook": "spulab.simulator.hooks",
     "PROCESSORS": "spulab.isa.processor",
     "Processor": "spulab.isa.processor",

@@ -100,7 +100,10 @@ def instruction(
 
 
 def with_variants(definition: Definition) -> list[Definition]:
-    """An indirect branch also has a `d` and an `e` form, which disable and enable interrupts."""
+    """An indirect branch also has a `d` and an `e` form, which disable and enable interrupts.
+
+    With both bits set, a PS3 disables them.
+    """
     if not (definition.meaning.branch and definition.indirect):
         return [definition]
     plain = replace(definition, opcode_mask=definition.opcode_mask | _DISABLE_INTERRUPTS | _ENABLE_INTERRUPTS)
@@ -111,6 +114,7 @@ def with_variants(definition: Definition) -> list[Definition]:
             mnemonic=plain.mnemonic + suffix,
             summary=f"{plain.summary} {verb} interrupts.",
             opcode=plain.opcode | bit,
+            opcode_mask=definition.opcode_mask | _DISABLE_INTERRUPTS | bit,
             interrupts=bit == _ENABLE_INTERRUPTS,
         )
 

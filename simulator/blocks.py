@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from spulab.isa.instruction_set import Definition, Flow, Instruction, InstructionSet
 from spulab.isa.lanes import Opaque
 from spulab.isa.program import LOCAL_STORE_SIZE
+from spulab.simulator.system.channels import DMA_PARAMETERS
 
 if TYPE_CHECKING:
     from spulab.simulator.jit.translation import Translations
@@ -28,11 +29,21 @@ _BLOCK_OVERHEAD = 16
 """In instructions: a block may have pages of machine code to itself."""
 
 
+def sets_dma_parameter(instruction: Instruction) -> bool:
+    return instruction.definition.mnemonic == "wrch" and instruction.values["channel"] in DMA_PARAMETERS
+
+
+def stands_alone(instruction: Instruction) -> bool:
+    """Whether it is a block of its own, always run in Python and told the exact cycle."""
+    return _needs_the_system(instruction.definition) and not sets_dma_parameter(instruction)
+
+
 @functools.cache
-def stands_alone(definition: Definition) -> bool:
-    """Whether an instruction is a block of its own, always run in Python and told the exact cycle."""
+def _needs_the_system(definition: Definition) -> bool:
     names = {node.name for node in definition.meaning.nodes if isinstance(node, Opaque)}
-    is_special = definition.interrupts or definition.powerxcell_only or definition.flow is Flow.SYNC
+    is_special = (
+        definition.interrupts is not None or definition.powerxcell_only or definition.flow is Flow.SYNC
+    )
     return bool(is_special or names & _NEEDS_THE_SYSTEM)
 
 
@@ -43,7 +54,7 @@ class Block:
         self.end = instructions[-1].address + 4
         self.code = b"".join(instruction.word.to_bytes(4) for instruction in instructions)
         self.last = instructions[-1].definition
-        self.alone = stands_alone(self.last)
+        self.alone = stands_alone(instructions[-1])
         transfers = (n for n, item in enumerate(instructions) if item.definition.flow is not Flow.NONE)
         self.first_transfer = next(transfers, len(instructions))
         """The index of the first instruction that may use or change the hints."""
@@ -132,7 +143,7 @@ def _decode(
         if instruction is None:
             return instructions, address + 4
         definition = instruction.definition
-        if stands_alone(definition):
+        if stands_alone(instruction):
             return instructions or [instruction], address + 4
         instructions.append(instruction)
         if definition.flow is Flow.HINT and definition.indirect:

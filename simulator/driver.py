@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from typing import Literal, NamedTuple
 
@@ -9,18 +10,20 @@ from spulab.isa.processor import Processor
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
 from spulab.isa.prototypes import Prototype
 from spulab.simulator import watchdog
+from spulab.simulator.checkpoint import Checkpoint
 from spulab.simulator.code_map import CodeMap, Loaded
 from spulab.simulator.hooks import Greeting, Hook, Hooks
-from spulab.simulator.jit.engine import FastEngine
+from spulab.simulator.jit.engine import CYCLES_FOR_A_UNIT_OF_WORK, FastEngine
 from spulab.simulator.machine import LONGEST_BLOCK, Machine
 from spulab.simulator.reference.engine import Reference
 from spulab.simulator.stack import Stack
-from spulab.simulator.system import WATCH_LOADS, WATCH_STORES, Host, System
+from spulab.simulator.system import Host, System
+from spulab.simulator.system.chip import Chip, NotYet
 from spulab.simulator.system.seam import Topic
 from spulab.simulator.timing.hazards import Exposure
-from spulab.simulator.timing.step import Pipeline
+from spulab.simulator.timing.step import Pipeline, interrupted, longest_memory
 from spulab.simulator.timing.tally import Tally
-from spulab.simulator.timing.traversals import State, Traversal
+from spulab.simulator.timing.traversals import State, Traversal, traversal
 from spulab.simulator.trace import LONGEST_TRACE
 from spulab.support.errors import SpuError
 
@@ -29,27 +32,33 @@ RETURN_ADDRESS = LOCAL_STORE_SIZE - 16
 
 Reason = Literal["return", "exit", "stop", "blocked", "breakpoint", "step", "hook"]
 
-_WORK_BETWEEN_LOOKS = 20_000
+WORK_BETWEEN_LOOKS = 20_000
 """In interpreted instructions, or their worth in translated code."""
 _WORK_OF_AN_OUTSIDE_CALL = 40
 _HOST_TAKES_OVER = ("return", "exit", "stop", "blocked")
 _STORED_OVER = (
     "this instruction runs after a store changed it, with no sync between; a chip may run the old one"
 )
-_HOW_TO_GO_ON = ("note: set max_cycles (--max-cycles) to choose the limit",)
+_NO_LIMIT = 1 << 62
+_FEW_STEPS = 8
+"""So few are taken one at a time, and not by decoding the whole block that they start."""
+_MEMORY_HOOKS = Hook.MEM_READ | Hook.MEM_WRITE
 
 
 class Ending(NamedTuple):
     reason: Reason
     code: int | None = None
     message: str = ""
+    ends_group: bool = False
 
 
 _RETURNED = Ending("return", None, "returned")
 
 
 class Driver:
-    def __init__(self, owner: object, program: Program, cpu: Processor, host: Host, engine: str) -> None:
+    def __init__(
+        self, owner: object, program: Program, cpu: Processor, host: Host, engine: str, chip: Chip
+    ) -> None:
         self.owner = weakref.ref(owner)
         """What hooks are given."""
         self.program = program
@@ -58,11 +67,14 @@ class Driver:
         self.code = CodeMap(self.machine, cpu.instructions, self._dropped)
         self.stack = Stack(self.machine, program)
         self.hooks = Hooks()
-        self.system = System(self.machine, host, cycles_per_tick=cpu.cycles_per_tick)
+        self.chip = chip
+        self.system = System(self.machine, host, chip, cycles_per_tick=cpu.cycles_per_tick)
+        self.number = self.system.channels.spu
         self.reference = Reference(self)
         self.fast = None if engine == "reference" else FastEngine(self, eager=engine == "jit")
         self._return_address = RETURN_ADDRESS if program.end <= RETURN_ADDRESS else None
         self._empty = State.of(cpu, Pipeline(), Exposure())
+        self._longest_memory = longest_memory(cpu)
 
         self.epoch = 0
         """The cycles of all earlier runs."""
@@ -76,7 +88,9 @@ class Driver:
         self.must_interpret = False
         """Whether the fast engine has left the next block to the reference engine."""
         self.watching_memory = False
-        self._watching_dma = False
+        self._hooked_memory = self._hooked_loads = False
+        self.values: bytearray | None = None
+        """While there is one, each instruction is interpreted and adds the 16 bytes that it wrote."""
         self.begin(program.entry or 0, traced=False)
 
     def begin(self, pc: int, *, traced: bool) -> None:
@@ -87,12 +101,33 @@ class Driver:
         self.state = self._empty
         self.epoch += self.cycles
         self.cycles = 0
+        self.held = 0
+        """Cycles that the next instruction waits beyond its own: it was stopped, or an interrupt ended a wait."""
+        self.last_step: int | None = None
+        """The run pauses once `traced_instructions` has reached this."""
+        self.checkpoint: Checkpoint | None = None
+        self.system.begin(self.epoch, traced=traced)
         self.tally = Tally()
         self.log: list[Traversal] | None = [] if traced else None
         self.traced_instructions = 0
         self.greeted = Greeting.NOTHING
         self._outside_calls = 0
         self.must_interpret = False
+
+    @property
+    def now(self) -> int:
+        """Over the machine's life: the cycle after that of the last instruction."""
+        return self.epoch + self.cycles
+
+    def count_long_wait(self, address: int, wait: int) -> int:
+        """Gives the part of a wait that is left for its traversal, so that not each length needs its own."""
+        wait, self.held = wait + self.held, 0
+        if wait <= self._longest_memory or self.log is not None:
+            return wait
+        waits, beyond = self.tally.long_waits, wait - self._longest_memory
+        waits[address] = waits.get(address, 0) + beyond
+        self.cycles += beyond
+        return self._longest_memory
 
     def count(self, traversal: Traversal) -> None:
         self.tally.add(traversal)
@@ -108,75 +143,161 @@ class Driver:
             self.log.append(traversal)
 
     def advance(self, max_cycles: int | None, steps: int | None) -> Ending:
-        """Runs until there is a reason to hand back. The limits count from here."""
+        """Runs a lone SPU until there is a reason to hand back. The limits count from here."""
+        allowed = watchdog.DEFAULT_CYCLES if max_cycles is None else max_cycles
+        dog = watchdog.Watchdog(timed=self.log is None) if max_cycles is None else None
+        limit = self.cycles + allowed
+        self.last_step = None if steps is None else self.traced_instructions + steps
         self.running, self.stop_asked = True, False
+        self.chip.changed()
         try:
-            ending = self._advance(max_cycles, steps)
+            ending = None
+            while ending is None and self.cycles <= limit:
+                ending = self._run(WORK_BETWEEN_LOOKS, limit)
+                if ending is None and self.cycles <= limit:
+                    ending = self._look_for_trouble(dog)
+            if ending is None or self.cycles > limit:
+                raise self.error(watchdog.past_limit(allowed), self.pc, watchdog.HOW_TO_GO_ON)
             if ending.reason in _HOST_TAKES_OVER:
                 self.system.finish_transfers()
             else:
-                self.system.catch_up(self.epoch + self.cycles)
-            self.follow_watches()
+                self.chip.catch_up(self.now - 1)
             return ending
         finally:
             self.running = False
             self.settle()
+
+    def run_ahead(self, work: int) -> Ending | None:
+        """Runs an SPU of a `Cell` that has the turn. Raises `NotYet` if it comes to need it again."""
+        self.checkpoint, self.running = None, True
+        try:
+            self.follow_watches()
+            if ending := self._run(work, _NO_LIMIT):
+                return ending
+            self._look_for_trouble(None)
+            ready = self.chip.state.ready
+            ready[self.number] = max(ready[self.number], self.now - 1)
+            self.system.channels.look_at_loop(self.pc)
+            return None
+        except SpuError:
+            if self.checkpoint:  # What another SPU has yet to do may still prevent it.
+                self.take_turn(self.now)
+            raise
+        finally:
+            self.running = False
+
+    def go_back_to(self, cycle: int) -> bool:
+        """If it has run ahead into this cycle or further, undoes that. Gives whether it had."""
+        checkpoint = self.checkpoint
+        if checkpoint is None or self.now <= cycle:
+            return False
+        checkpoint.restore(self)
+        until, self.chip.until = self.chip.until, cycle
+        try:
+            while True:
+                self._run(WORK_BETWEEN_LOOKS, _NO_LIMIT, again=True)
+        except NotYet:
+            return True
+        finally:
+            self.chip.until = until
+
+    def take_turn(self, cycle: int) -> int:
+        """Before it does anything that others could see. Gives the cycle in which it does."""
+        if self.chip.is_shared:
+            cycle = self.chip.take_turn(self.number, cycle)
+            self.checkpoint = self.system.channels.state.waits_for = None
+        return cycle
+
+    def interrupt(self, waited: int) -> None:
+        channels = self.system.channels.state
+        channels.return_address, channels.interrupts_on = self.pc, False
+        self.state = State.of(self.cpu, interrupted(self.cpu, self.state.pipeline), Exposure())
+        self.pc, self.held, self.greeted = 0, self.held + waited, Greeting.NOTHING
+
+    def next_issue(self) -> int:
+        """The cycle in which the next instruction is ready."""
+        loaded = self.code.at(self.pc, 1)
+        return self.now + self.held + (traversal(loaded.block, self.state).cycles - 1 if loaded else 0)
 
     def settle(self) -> None:
         """Brings the tally up to date with what translated code has counted."""
         if self.fast:
             self.fast.settle()
 
-    def _advance(self, max_cycles: int | None, steps: int | None) -> Ending:
-        allowed = watchdog.DEFAULT_CYCLES if max_cycles is None else max_cycles
-        limit = self.cycles + allowed
-        last_step = None if steps is None else self.traced_instructions + steps
-        one_by_one = steps is not None or self.log is not None
-        dog = watchdog.Watchdog(timed=self.log is None) if max_cycles is None else None
-        work = 0
-        ending = None
-        while True:
-            if self.cycles > limit:
-                cause = f"the run passed its limit of {allowed:,} cycles, perhaps in an endless loop"
-                raise self.error(cause, self.pc, _HOW_TO_GO_ON)
-            if ending is not None:
-                return ending
-            if self.pc == self._return_address:
-                return _RETURNED
-            if self.stop_asked:
-                return self._paused("hook", "stopped by a hook")
-            if last_step is not None and self.traced_instructions >= last_step:
-                self.greeted = max(self.greeted, Greeting.BREAKPOINT)
-                return self._paused("step", "stepped")
-            if work > _WORK_BETWEEN_LOOKS:
-                work = 0
-                self._look_for_trouble(dog)
+    def _run(self, most_work: int, limit: int, *, again: bool = False) -> Ending | None:
+        """None if the work or the cycles are used up. `again`, it repeats what ran with no interrupt."""
+        chip, channels, work = self.chip, self.system.channels, 0
+        while work <= most_work and self.cycles <= limit:
+            steps_left = _NO_LIMIT if self.last_step is None else self.last_step - self.traced_instructions
+            if self.pc == self._return_address or self.stop_asked or steps_left <= 0:
+                return self._hand_back()
+            deadline = chip.until
+            if channels.state.interrupts_on and not again:
+                deadline = min(deadline, channels.next_event())
+            if deadline < math.inf and (cycle := self.next_issue()) >= deadline:
+                if ending := self._meet_deadline(cycle):
+                    return ending
+                continue
 
             self.redirected = False
             longest = self.hooks.free_run(self.pc) if self.hooks.on_code else LONGEST_BLOCK
             hooked = longest == 0
             if hooked and self.greeted is not Greeting.HOOKS:
-                ending = self._greet()
+                if ending := self._greet():
+                    return ending
                 work += 1
                 continue
-            loaded = self._fetch(longest or 1)
-            if last_step is not None and len(loaded.block) > last_step - self.traced_instructions:
-                loaded, hooked = self._fetch(1), True
-
-            if self.fast and not (hooked or loaded.block.alone or self.must_interpret):
-                work += self.fast.run(loaded.block, limit - self.cycles, one_by_one)
-                continue
-            self.must_interpret = False
-            work += len(loaded.block) + 1
-            self.interpreted_blocks += 1
-            if loaded.block.alone:
+            loaded = self._fetch(1 if hooked or self.held or steps_left < _FEW_STEPS else longest)
+            block = loaded.block
+            count, cycles_left = min(len(block.instructions), steps_left), deadline - self.epoch - self.cycles
+            if deadline < math.inf and count > 1:
+                count = min(count, traversal(block, self.state).issued_within(cycles_left))
+            if block.alone:
                 self._outside_calls += 1
                 work += _WORK_OF_AN_OUTSIDE_CALL
-            pause = self.reference.run(loaded)
-            if pause:
-                place = self.program.describe(loaded.block.address)
-                message = pause.message if pause.reason == "exit" else f"{pause.message} at {place}"
-                ending = Ending(pause.reason, pause.code, message)
+            elif chip.is_shared and self.checkpoint is None:
+                self.checkpoint = Checkpoint(self)
+
+            is_special = (
+                hooked or block.alone or self.held or steps_left < _FEW_STEPS or self.values is not None
+            )
+            if self.fast and not (is_special or self.must_interpret or count < len(block.instructions)):
+                cycles = min(limit - self.cycles, (most_work - work + 1) * CYCLES_FOR_A_UNIT_OF_WORK)
+                one_by_one = self.last_step is not None or self.log is not None
+                work += self.fast.run(block, cycles, cycles_left, one_by_one)
+                continue
+            self.must_interpret = False
+            work += count + 1
+            self.interpreted_blocks += 1
+            if pause := self.reference.run(loaded, count):
+                if pause.reason == "exit":
+                    self.system.races.warn_of_puts()
+                    return Ending(pause.reason, pause.code, pause.message, pause.ends_group)
+                return Ending(
+                    pause.reason, pause.code, f"{pause.message} at {self.program.describe(block.address)}"
+                )
+        return None
+
+    def _hand_back(self) -> Ending:
+        has_returned = self.pc == self._return_address
+        if self.chip.is_shared:
+            self.take_turn(self.now if has_returned else self.next_issue())
+        if has_returned:
+            return _RETURNED
+        if self.stop_asked:
+            return self._paused("hook", "stopped by a hook")
+        self.greeted = max(self.greeted, Greeting.BREAKPOINT)
+        return self._paused("step", "stepped")
+
+    def _meet_deadline(self, ready: int) -> Ending | None:
+        """The next instruction would issue when the run is to pause, or when an event may be raised."""
+        cycle, channels = self.take_turn(ready), self.system.channels
+        if cycle >= self.chip.until:
+            return self._paused("step", "paused")
+        channels.settle(cycle)
+        if channels.state.events.unread:
+            self.interrupt(cycle - ready)
+        return None
 
     def _fetch(self, longest: int) -> Loaded:
         loaded = self.code.at(self.pc, longest)
@@ -189,6 +310,8 @@ class Driver:
 
     def _greet(self) -> Ending | None:
         """Gives the next instruction's breakpoint its turn, or else its hooks."""
+        if self.chip.is_shared:
+            self.take_turn(self.next_issue())
         if self.greeted is Greeting.NOTHING:
             self.greeted = Greeting.BREAKPOINT
             return self._paused("breakpoint", "breakpoint") if self.pc in self.hooks.breakpoints else None
@@ -199,15 +322,22 @@ class Driver:
     def _paused(self, reason: Reason, message: str) -> Ending:
         return Ending(reason, None, f"{message} at {self.program.describe(self.pc)}")
 
-    def _look_for_trouble(self, dog: watchdog.Watchdog | None) -> None:
-        if dog and (complaint := dog.complaint(self._fingerprint)):
-            raise self.error(complaint, self.pc, _HOW_TO_GO_ON if complaint.startswith("still") else ())
+    def _look_for_trouble(self, dog: watchdog.Watchdog | None) -> Ending | None:
+        complaint = dog and dog.complaint(self._fingerprint)
+        if complaint == watchdog.ENDLESS and self.system.channels.state.interrupts_on:
+            return Ending("blocked", 0, f"waiting for an interrupt at {self.program.describe(self.pc)}")
+        if complaint:
+            raise self.error(
+                complaint, self.pc, () if complaint == watchdog.ENDLESS else watchdog.HOW_TO_GO_ON
+            )
         if self.log is not None and self.traced_instructions > LONGEST_TRACE:
             raise self.error(f"the trace passed its limit of {LONGEST_TRACE:,} instructions", self.pc)
+        return None
 
     def _fingerprint(self) -> object:
-        if self.hooks.kinds:
-            return None  # A hook may be counting, or waiting for something.
+        channels = self.system.channels
+        if self.hooks.kinds or (channels.state.interrupts_on and channels.next_event() < math.inf):
+            return None  # A hook may be counting, or an interrupt may come.
         machine = self.machine
         state = machine.regs.tobytes(), machine.fpscr.tobytes(), machine.store.tobytes()
         return self.pc, self._outside_calls, state
@@ -218,6 +348,9 @@ class Driver:
 
     def hooks_changed(self) -> None:
         self.hooks.changed(self.machine.flags)
+        kinds = self.hooks.kinds
+        self._hooked_memory, self._hooked_loads = bool(kinds & _MEMORY_HOOKS), Hook.MEM_READ in kinds
+        self.system.channels.has_code_hooks = Hook.CODE in kinds
         self.follow_watches()
         if self.hooks.on_code or self.running:
             self.code.clear()
@@ -225,19 +358,14 @@ class Driver:
             self.fast.unlink()
 
     def follow_watches(self) -> None:
-        """Copies the quadwords that DMA is using into the local store's flags."""
-        watching = self.system.watching
-        if watching or self._watching_dma:
-            self.machine.flags &= 0xFF ^ (WATCH_LOADS | WATCH_STORES)
-            self.machine.flags |= self.system.watched
-        self._watching_dma = watching
-        kinds = self.hooks.kinds.value
-        self.watching_memory = watching or bool(kinds & _MEMORY_HOOKS)
-        if self.fast and (watching or kinds & _READ_HOOKS):
+        """Has the engines look at the local store's flags, if DMA or a hook has set any."""
+        has_dma = bool(self.system.races.buffers)
+        self.watching_memory = has_dma or self._hooked_memory
+        if self.fast and (has_dma or self._hooked_loads):
             self.fast.check_loads()
 
-    def _warn(self, message: str, topic: Topic = Topic.HOST) -> None:
-        self.tally.note(self.at, topic, message)
+    def _warn(self, message: str, topic: Topic = Topic.HOST, address: int | None = None) -> None:
+        self.tally.note(self.at if address is None else address, topic, message)
 
     def _code_written(self, start: int, end: int) -> None:
         self.code.written(start, end)
@@ -245,7 +373,3 @@ class Driver:
     def _dropped(self, loaded: Loaded) -> None:
         if self.fast:
             self.fast.forget(loaded.block.address)
-
-
-_READ_HOOKS = Hook.MEM_READ.value
-_MEMORY_HOOKS = (Hook.MEM_READ | Hook.MEM_WRITE).value

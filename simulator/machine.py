@@ -26,7 +26,9 @@ STOPS_STORES = WATCH_STORES | HOOKED_STORES | HOLDS_CODE
 # Offsets in the arena.
 REGISTERS = 0
 FPSCR = REGISTERS + 128 * 16
-MAILBOX = FPSCR + 64
+DMA_PARAMETERS = FPSCR + 16
+"""Five more quadwords, of which only the first words count."""
+MAILBOX = FPSCR + 128
 """Eight 64-bit words, through which the driver and translated code talk."""
 STACK_MARKS = MAILBOX + 64
 """The 64-bit words of `stack.Mark`."""
@@ -38,6 +40,7 @@ FLAGS = UNDO_LOG + LONGEST_BLOCK * 32
 STORE = FLAGS + QUADWORDS + 64  # Flags are read eight at a time, so a gap follows them.
 _ARENA_SIZE = STORE + LOCAL_STORE_SIZE
 _CACHE_LINE = 64
+_FLAGS_WITHOUT_CODE = bytes(flags for flags in range(32) if not flags & HOLDS_CODE)
 _WORDS = struct.Struct("=4I")
 
 
@@ -60,15 +63,26 @@ class Machine:
         self.stack_marks = self.arena[STACK_MARKS:HINT_TARGETS].data.cast("q")
         self.synced = bytearray(LOCAL_STORE_SIZE)
         """The local store without what the program has stored since its last `sync`."""
-        self._flag_bytes = self.flags.data
-        self._register_bytes = self.arena[REGISTERS:FPSCR].data
+        self.saved: bytearray | None = None
+        """A copy of the local store to go back to. What comes from outside the SPU reaches it too."""
+        self.flag_bytes = self.flags.data
+        self.dma_parameters = self.arena[DMA_PARAMETERS : DMA_PARAMETERS + 5 * 16].data.cast("I")[::4]
+        self.register_bytes = self.arena[REGISTERS:FPSCR].data
 
     def register(self, number: int) -> tuple[int, ...]:
-        return _WORDS.unpack_from(self._register_bytes, 16 * number)
+        return _WORDS.unpack_from(self.register_bytes, 16 * number)
 
     def set_registers(self, first: int, values: Iterable[tuple[int, ...]]) -> None:
         for number, words in enumerate(values, first):
-            _WORDS.pack_into(self._register_bytes, 16 * number, *words)
+            _WORDS.pack_into(self.register_bytes, 16 * number, *words)
+
+    def save_registers(self) -> NDArray[np.uint8]:
+        """With the FPSCR, the parameters of DMA, the stack's marks and the hints' targets."""
+        return self.arena[:UNDO_LOG].copy()
+
+    def restore_registers(self, saved: NDArray[np.uint8]) -> None:
+        for part in (slice(MAILBOX), slice(STACK_MARKS, UNDO_LOG)):
+            self.arena[part] = saved[part]
 
     @contextlib.contextmanager
     def logging_writes(self) -> Iterator[list[tuple[int, bytes]]]:
@@ -96,7 +110,9 @@ class Machine:
             self._write_log.append((address, data))
         end = min(address + len(data), LOCAL_STORE_SIZE)
         self.bytes[address:end] = self.synced[address:end] = data[: end - address]
-        if self._flag_bytes[address >> 4 : end + 15 >> 4].tobytes().strip(b"\0"):
+        if self.saved is not None:
+            self.saved[address:end] = data[: end - address]
+        if self.flag_bytes[address >> 4 : end + 15 >> 4].tobytes().strip(_FLAGS_WITHOUT_CODE):
             self._code_written(address, end)
         if end - address < len(data):
             self.write(0, data[end - address :])

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from spulab.isa.processor import Processor
 from spulab.simulator.arguments import Placed, returned_as
+from spulab.simulator.dma_report import DmaReport
 from spulab.simulator.driver import Driver, Ending, Reason
 from spulab.simulator.timing import hazards
 from spulab.simulator.timing import step as timing
@@ -31,7 +33,7 @@ class RunWarning(str):
     kind: str
     """"fetch-starvation", "hint-erratum", or "system" for DMA and host calls."""
     topic: str
-    """The kind, but for "system": "dma-race", "stored-code", "overrun" or "host"."""
+    """The kind, but for "system": "dma-race", "stored-code", "never-awaited", "overrun" or "host"."""
     address: int
     location: Location | None
     message: str
@@ -63,6 +65,9 @@ class Run:
         self.stack_peak: int = driver.stack.peak
         """The most bytes of the stack that were in use."""
         self._buffers = buffers
+        self._traffic = driver.system.traffic.copy()
+        self._bus_busy: float | None = None
+        """Set by a `Cell`: the share of the time in which any SPU used the bus."""
         self._pipeline = driver.state.pipeline
         self._tally = driver.tally.copy()
         self._trace = None if driver.log is None else Trace(driver.log, len(driver.log))
@@ -142,6 +147,11 @@ class Run:
     def stall_cycles(self) -> int:
         return sum(self._totals[Count.STALL :])
 
+    @property
+    def dma(self) -> DmaReport:
+        """What it moved and waited for, and what limits it."""
+        return DmaReport.of(self._traffic, self.cycles, self.cpu, self._bus_busy)
+
     @functools.cached_property
     def warnings(self) -> list[RunWarning]:
         """In order of address, each once."""
@@ -204,6 +214,7 @@ class Run:
             "stack_peak": self.stack_peak,
             "stall_cycles": self.stall_cycles,
             "stalls": self.stalls,
+            "dma": dataclasses.asdict(self.dma),
             "warnings": [
                 {
                     "kind": warning.kind,

@@ -13,11 +13,12 @@ from spulab.isa.abi import FIRST_ARGUMENT, MOST_ARGUMENTS
 from spulab.isa.processor import Processor, ProcessorLike, processor
 from spulab.isa.program import LOCAL_STORE_SIZE, Program, prototype_at
 from spulab.simulator.arguments import Argument, Arguments, Placed
-from spulab.simulator.driver import RETURN_ADDRESS, Driver
+from spulab.simulator.driver import RETURN_ADDRESS, Driver, Ending
 from spulab.simulator.hooks import Greeting, Hook, Registered
 from spulab.simulator.run import Run
 from spulab.simulator.snapshot import Snapshot
 from spulab.simulator.system import Host
+from spulab.simulator.system.chip import Chip
 from spulab.simulator.system.seam import Topic
 from spulab.support.errors import SpuError, did_you_mean
 
@@ -45,6 +46,7 @@ class Spu:
         engine: str = "auto",
         host: Host | None = None,
         max_cycles: int | None = None,
+        _chip: Chip | None = None,
     ) -> None:
         if not isinstance(program, Program):
             raise SpuError(f"Spu takes a program from spulab.assemble or spulab.load, not {_kind(program)}")
@@ -58,7 +60,8 @@ class Spu:
         self._max_cycles = _count("max_cycles", max_cycles)
         cpu = processor(cpu)
         cpu.check_runs(program)
-        self._driver = Driver(self, program, cpu, Host() if host is None else host, engine)
+        host = Host() if host is None else host
+        self._driver = Driver(self, program, cpu, host, engine, _chip or Chip(host._memory))
         self._machine = self._driver.machine
         self._program_end = program.end
         self._buffers: Mapping[int, Placed] = {}
@@ -114,7 +117,7 @@ class Spu:
 
     def mem_read(self, address: int | str, size: int) -> bytes:
         """Reads the local store, at an address or a symbol."""
-        return self._machine.read(self._span(address, _whole("the size", size)), size)
+        return self._machine.read(self._span(address, whole_number("the size", size)), size)
 
     def mem_write(self, address: int | str, data: bytes | bytearray | memoryview) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
@@ -140,8 +143,6 @@ class Spu:
         Bytes, bytearrays and arrays are copied above the stack and passed as pointers, and the writable
         ones are copied back. `steps` pauses the run after that many instructions.
         """
-        if len(arguments) > MOST_ARGUMENTS:
-            raise SpuError(f"a call takes at most {MOST_ARGUMENTS} arguments")
         return self._start(self._code_address(function), arguments, False, trace, max_cycles, steps)
 
     def run(
@@ -153,12 +154,7 @@ class Spu:
         steps: int | None = None,
     ) -> Run:
         """Runs the program from its entry point, or from `start`, with 64-bit arguments in `$3` to `$6`."""
-        if len(arguments) > _ENTRY_ARGUMENTS:
-            raise SpuError(f"an entry point takes at most {_ENTRY_ARGUMENTS} arguments")
-        entry = self.program.entry if start is None else start
-        if entry is None:
-            raise SpuError("the program has no entry point: define _start, or name a function to call")
-        return self._start(self._code_address(entry), arguments, True, trace, max_cycles, steps)
+        return self._start(self._entry(start), arguments, True, trace, max_cycles, steps)
 
     def resume(self, *, max_cycles: int | None = None, steps: int | None = None) -> Run:
         """Goes on with a run that paused, passed its limit or was interrupted. The limits count from here."""
@@ -235,6 +231,20 @@ class Spu:
     ) -> Run:
         self._must_be_idle("start a run")
         max_cycles, steps = _count("max_cycles", max_cycles), _count("steps", steps)
+        self._prepare(pc, values, wide, trace)
+        return self._go(max_cycles, steps)
+
+    def _entry(self, start: str | int | None) -> int:
+        entry = self.program.entry if start is None else start
+        if entry is None:
+            raise SpuError("the program has no entry point: define _start, or name a function to call")
+        return self._code_address(entry)
+
+    def _prepare(self, pc: int, values: Sequence[Argument], wide: bool, trace: bool) -> None:
+        """`wide` is for an entry point, whose arguments have 64 bits."""
+        what, most = ("an entry point", _ENTRY_ARGUMENTS) if wide else ("a call", MOST_ARGUMENTS)
+        if len(values) > most:
+            raise SpuError(f"{what} takes at most {most} arguments")
         prototype = None if wide else prototype_at(self.program, pc)
         arguments = Arguments(RETURN_ADDRESS, self._address, wide=wide, prototype=prototype)
         for value in values:
@@ -255,10 +265,13 @@ class Spu:
         self._driver.prototype = prototype
         self._driver.stack.begin(stack if free >= 0 else None)
         self._driver.resumable, self._buffers = True, arguments.buffers
-        return self._go(max_cycles, steps)
 
     def _go(self, max_cycles: int | None, steps: int | None) -> Run:
-        ending = self._driver.advance(self._max_cycles if max_cycles is None else max_cycles, steps)
+        return self._report(
+            self._driver.advance(self._max_cycles if max_cycles is None else max_cycles, steps)
+        )
+
+    def _report(self, ending: Ending) -> Run:
         self._driver.resumable = ending.reason not in ("return", "exit")
         for position, placed in self._buffers.items():
             placed.copy_back(self._machine)
@@ -281,12 +294,14 @@ class Spu:
         self._written = dict.fromkeys(recent, False)
 
     def _must_be_idle(self, action: str) -> None:
+        if self._driver.chip.is_shared:
+            raise SpuError(f"cannot {action} on one SPU of a Cell; the Cell does that for all of them")
         if self._driver.running:
             raise SpuError(f"cannot {action} while the machine runs; call emu_stop first")
 
     def _address(self, where: int | str) -> int:
         if not isinstance(where, str):
-            return _whole("an address", where)
+            return whole_number("an address", where)
         symbols = self.program.symbols
         if where not in symbols:
             raise SpuError(f"the program has no symbol '{where}'{did_you_mean(where, symbols)}")
@@ -309,11 +324,11 @@ def _kind(value: object) -> str:
     return f"a value of type {type(value).__name__}"
 
 
-def _whole(what: str, value: SupportsIndex) -> int:
+def whole_number(what: str, value: SupportsIndex) -> int:
     if not isinstance(value, _INTEGERS) or value < 0:
         raise SpuError(f"{what} must be a whole number that is not negative, not {value!r}")
     return operator.index(value)
 
 
 def _count(what: str, value: int | None) -> int | None:
-    return None if value is None else _whole(what, value)
+    return None if value is None else whole_number(what, value)

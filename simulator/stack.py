@@ -62,12 +62,6 @@ class Stack:
     def peak(self) -> int:
         return self.top - self._marks[Mark.LOWEST]
 
-    def snapshot(self) -> tuple[int, bytes]:
-        return self.top, self._marks.tobytes()
-
-    def restore(self, snapshot: tuple[int, bytes]) -> None:
-        self.top, self._marks[:] = snapshot[0], memoryview(snapshot[1]).cast("q")
-
     def watched(self, instruction: Instruction, run: Callable[[], int | None]) -> Callable[[], int | None]:
         """`run`, with the checks that its instruction needs."""
         machine, offset = self._machine, offset_below_stack(instruction)

@@ -10,6 +10,12 @@ DEFAULT_SECONDS = 30
 """Of the host's processor time. Engines differ in speed a thousandfold, so no count of cycles suits all."""
 OUT_OF_TIME = "still running after"
 """Begins the one complaint that depends on the host's speed."""
+ENDLESS = "endless loop: the registers and memory are the same in each iteration"
+HOW_TO_GO_ON = ("note: set max_cycles (--max-cycles) to choose the limit",)
+
+
+def past_limit(allowed: int) -> str:
+    return f"the run passed its limit of {allowed:,} cycles, perhaps in an endless loop"
 
 
 class Watchdog:
@@ -29,7 +35,7 @@ class Watchdog:
         """Why the run must end, if it must. Two equal fingerprints mean that the program repeats itself."""
         seen = fingerprint()
         if seen is not None and seen == self._remembered:
-            return "endless loop: the registers and memory are the same on each pass"
+            return ENDLESS
         # Brent's method: remembering the look at each power of two finds a cycle of any length.
         self._looks += 1
         if self._looks.bit_count() == 1:

@@ -24,7 +24,6 @@ MOST_RESULTS = MOST_ARGUMENTS
 _RESULTS_BESIDE_SYMBOLIC = 8
 """A function with symbolic registers asks for room, so of those that it never names it
 keeps only `$3` to `$10`."""
-_FEWEST_WIPED = 4
 EVERY = (1 << FIRST_SYMBOLIC) - 1
 
 
@@ -232,7 +231,7 @@ class Liveness:
 
 def wipes_registers(function: Function) -> bool:
     """Whether it seems to clear secrets, and so wants no copy of any register left."""
-    return len(_wiped(function)) >= _FEWEST_WIPED
+    return bool(_wiped(function) - {FIRST_ARGUMENT})
 
 
 def _wiped(function: Function) -> set[int]:

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from spulab.isa.program import LOCAL_STORE_SIZE
 from spulab.scheduler.assembly.source import Source
 from spulab.scheduler.ir.function import Tally
 from spulab.simulator.profile import PROFILE_FORMAT_VERSION, Profile
 from spulab.support.errors import SpuError
+
+_MOST_WORDS = LOCAL_STORE_SIZE // 4
 
 
 def apply_profile(profile: Profile | Mapping[str, Any], source: Source, *, lenient: bool) -> None:
@@ -25,18 +28,14 @@ def apply_profile(profile: Profile | Mapping[str, Any], source: Source, *, lenie
                 f"the profile has version {profile['version']!r}, and only {PROFILE_FORMAT_VERSION} is known"
             )
         rows = [
-            (
-                source.blocks[row["function"]],
-                int(row["offset"]),
-                Tally(int(row["entries"]), int(row["taken"])),
-            )
+            (label, int(row["offset"]), Tally(int(row["entries"]), int(row["taken"])))
             for row in profile["branches"]
-            if row["function"] in source.blocks
+            if (label := source.labels.get(row["function"]))
         ]
         runs = [
-            (source.blocks[row["function"]], int(row["offset"]), int(row["size"]), int(row["entries"]))
+            (label, int(row["offset"]), int(row["size"]), int(row["entries"]))
             for row in profile.get("blocks", ())
-            if row["function"] in source.blocks
+            if (label := source.labels.get(row["function"]))
         ]
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         raise SpuError("this is not a profile from `spulab run --profile --json`") from None
@@ -45,16 +44,15 @@ def apply_profile(profile: Profile | Mapping[str, Any], source: Source, *, lenie
         for b in source.branches.values()
     }
     for start, offset, tally in rows:
-        block = ends.get((source.extents[start.function].section, start.offset + offset))
+        block = ends.get((start.section, start.offset + offset))
         if block is not None:
             block.tally = tally
         elif not lenient:
-            raise SpuError(
-                f"the profile is of other code: {start.function.name} has no branch at {offset:#x}"
-            )
+            raise SpuError(f"the profile is of other code: {start.name} has no branch at {offset:#x}")
     if not rows and not lenient:
         raise SpuError("the profile has no branch of this file's functions")
+    blocks = {(source.extents[block.function].section, block.offset): block for block in source.all_blocks()}
     for start, offset, size, entries in runs:
-        for block in start.function.blocks:
-            if 0 <= block.offset - start.offset - offset < 4 * size:
+        for at in range(start.offset + offset, start.offset + offset + 4 * min(size, _MOST_WORDS), 4):
+            if block := blocks.get((start.section, at)):
                 block.entries = entries

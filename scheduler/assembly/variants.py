@@ -23,6 +23,8 @@ def fastest(function: Function, settings: Settings, address: int, dumped: Dump |
     dumps: dict[int, list[str]] = {}
 
     def compiled(settings: Settings) -> Compilation:
+        for block in function.blocks:
+            block.simplified = block.values = block.balanced = block.schedule = None
         compilation, dump = Compilation(function, settings, address), dumped and Dump(dumped.after)
         run_passes(compilation, dump)
         dumps[id(compilation)] = dump.texts if dump else []

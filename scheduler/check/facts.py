@@ -47,11 +47,10 @@ class Facts(Terms):
 
     def apply(self, op: Op, sources: Sequence[int]) -> int:
         """The mask that a select is given is all ones or all zeros, once its test is decided."""
-        inner, tested = (
-            self._made_by.get(sources[0], (op, ())) if op.definition.mnemonic == "fsm" else (op, ())
-        )
-        if inner.definition.mnemonic in _ZERO_TESTS and inner.immediates == (0,):
-            zero = (self._is_zero | self._implied).get((tested[0], _ZERO_TESTS[inner.definition.mnemonic]))
+        if op.definition.mnemonic == "fsm" and sources[0] in self._made_by:
+            test, tested = self._made_by[sources[0]]
+            bits = _ZERO_TESTS.get(test.definition.mnemonic) if test.immediates == (0,) else None
+            zero = (self._is_zero | self._implied).get((tested[0], bits)) if bits else None
             if zero is not None:
                 return super().apply(make("il", immediate=-1 if zero else 0), ())
         term = super().apply(op, sources)

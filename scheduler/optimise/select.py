@@ -11,7 +11,7 @@ from spulab.isa.instruction_set import Flow
 from spulab.isa.processor import EVEN
 from spulab.isa.traits import branch_test
 from spulab.scheduler.compilation import Compilation
-from spulab.scheduler.ir.function import BasicBlock, Decision, Function
+from spulab.scheduler.ir.function import BasicBlock, Decision, Function, Loop
 from spulab.scheduler.ir.operations import Op, is_tied, make, move
 from spulab.scheduler.optimise.restructure import (
     editable,
@@ -24,6 +24,8 @@ from spulab.scheduler.optimise.simplify import leaves_a_trace
 
 _MOST_INSTRUCTIONS = 16
 """On both sides together: about what one mispredict costs."""
+MOST_SELECTS = 5
+"""In one iteration, after unrolling too. Each doubles the cases that the checker follows."""
 
 
 class Fork(NamedTuple):
@@ -47,9 +49,15 @@ def select_instead_of_branching(compilation: Compilation) -> None:
         _convert(function, short_forks(function)[0])
 
 
+def selects_in(loop: Loop) -> int:
+    return sum(
+        op.definition.mnemonic == "fsm" and not op.source for block in loop.blocks for op in block.code
+    )
+
+
 def short_forks(function: Function) -> list[Fork]:
     """Those within innermost loops."""
-    loops = (loop for loop in function.loops if loop.innermost)
+    loops = (loop for loop in function.loops if loop.innermost and selects_in(loop) < MOST_SELECTS)
     forks = ((loop, _fork_at(block)) for loop in loops for block in loop.blocks)
     return [fork for loop, fork in forks if fork and fork.join in loop.blocks]
 

@@ -33,6 +33,7 @@ from spulab.scheduler.optimise.restructure import (
     rebuild,
     temporary,
 )
+from spulab.scheduler.optimise.select import MOST_SELECTS, selects_in
 from spulab.scheduler.optimise.simplify import live_before, without_dead_work
 from spulab.scheduler.pipelining.loops import obstacle
 
@@ -104,7 +105,8 @@ def _best_factor(loop: Loop, test: Test, cpu: Processor) -> tuple[int, bool] | N
     longest = max(map(abs, constant_steps(head.ops).values()))
     best, to_beat = None, _pace([*head.ops, head.code[-1]], cpu) * _WORTH_UNROLLING
     for factor, rebases in itertools.product(factors, (False, True)):
-        if test.reaches(factor) and factor * longest <= _LONGEST_STEP:
+        is_checkable = factor * selects_in(loop) <= MOST_SELECTS
+        if test.reaches(factor) and factor * longest <= _LONGEST_STEP and is_checkable:
             code = _fast_loop(head, test, factor, rebases, itertools.count(_NOT_A_REGISTER).__next__, "")
             pace = _pace(code, cpu) / factor
             # With all its iterations in one, a loop also saves the mispredict at its end.

@@ -12,7 +12,7 @@ from spulab.isa.floating.status import DEFINED_BITS
 from spulab.isa.instruction_set import Flow, Instruction, Meaning, Memory, Unit
 from spulab.isa.program import LOCAL_STORE_SIZE
 from spulab.simulator import machine
-from spulab.simulator.blocks import Block
+from spulab.simulator.blocks import Block, sets_dma_parameter
 from spulab.simulator.jit import doubles, exits, plan, singles
 from spulab.simulator.jit.exits import ARENA
 from spulab.simulator.jit.lowering import Lowering
@@ -22,9 +22,11 @@ from spulab.simulator.jit.products import Products
 from spulab.simulator.jit.protocol import Outcome
 from spulab.simulator.jit.stack_checks import StackChecks
 from spulab.simulator.jit.text import Text, Value, literal, quadword
+from spulab.simulator.system.channels import DMA_PARAMETERS
 
 _STATUS = (machine.FPSCR - machine.REGISTERS) // 16
-"""The FPSCR follows the registers, and is treated as one more."""
+"""The FPSCR follows the registers, and is treated as one more. So are the parameters of DMA."""
+_FIRST_DMA_PARAMETER = (machine.DMA_PARAMETERS - machine.REGISTERS) // 16
 _STORE = "local store"
 _QUADWORD_MASK = LOCAL_STORE_SIZE - 16
 
@@ -184,6 +186,9 @@ class _Emitter:
             target, condition = meaning.branch
             taken = None if condition is None else lower.truth(condition)
             self._branch = exits.Branch(lower.modulo(target, 32), taken)
+        elif sets_dma_parameter(instruction):
+            index = DMA_PARAMETERS.index(instruction.values["channel"])
+            self._write(_FIRST_DMA_PARAMETER + index, self._read(instruction.values["rt"]))
         elif meaning.action:
             self._leaf(meaning.action)
         if meaning.result:

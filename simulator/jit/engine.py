@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _LEFT, _UNTRANSLATED = Outcome.LEFT.value, Outcome.UNTRANSLATED.value
 _SLICE = 20_000_000
 """Cycles after which translated code comes back, so that Ctrl-C and the watchdog get their turn."""
-_CYCLES_FOR_A_UNIT_OF_WORK = 1000
+CYCLES_FOR_A_UNIT_OF_WORK = 1000
 _WORK_TO_LOAD_LLVM = 30_000
 _LARGEST_BATCH = 200
 
@@ -45,9 +45,10 @@ class FastEngine:
         self._arena: int = driver.machine.arena.ctypes.data
         self._mail = driver.machine.arena[layout.MAILBOX : layout.STACK_MARKS].data.cast("q")
 
-    def run(self, block: Block, cycles: int, one_block: bool) -> int:
+    def run(self, block: Block, cycles: int, most_cycles: float, one_block: bool) -> int:
         """Runs from `block` until more than `cycles` are spent or there is no code. Gives the work done.
 
+        It never takes more than `most_cycles`, which the first block must fit.
         If the driver then finds `must_interpret` set, the block at its `pc` is the reference engine's to run.
         """
         driver, links = self._driver, self._links
@@ -59,7 +60,7 @@ class FastEngine:
                 return 0
             links = self._links
         assert links is not None and node.code is not None
-        budget = -1 if one_block else min(cycles, _SLICE)
+        budget = -1 if one_block else int(max(min(cycles, _SLICE, most_cycles - links.longest), -1))
         self._counted = True
         self._mail[protocol.MAIL_PLACE] = 0
         try:
@@ -67,7 +68,7 @@ class FastEngine:
         finally:
             # Ctrl-C is raised as soon as the call returns, and the machine must still learn where it is.
             spent = self._come_back(links, budget, one_block) if self._mail[protocol.MAIL_PLACE] else 0
-        return 1 + spent // _CYCLES_FOR_A_UNIT_OF_WORK
+        return 1 + spent // CYCLES_FOR_A_UNIT_OF_WORK
 
     def _come_back(self, links: Links, budget: int, one_block: bool) -> int:
         driver, mail = self._driver, self._mail

@@ -50,6 +50,8 @@ class Links:
         self._words = memoryview(memory).cast("q")
         self._base: int = self._array.ctypes.data
         self.slots_pointer = self._base + 8 * MOST_NODES * NODE_WORDS
+        self.longest = 0
+        """The most cycles that any of its blocks takes."""
         self._nodes: list[Node] = []
         self._by_key: dict[tuple[int, State], Node] = {}
         self._running: dict[int, list[Node]] = {}
@@ -97,6 +99,7 @@ class Links:
         self._clear(node)
         node.block, node.code = block, code
         words, timed = self._words, traversal(block, node.state)
+        self.longest = max(self.longest, timed.cycles)
         hint, hinted = timed.hint, node.pointer + 8 * protocol.NODE_TARGET
         if hint and hint.target is None:
             hinted = self._hint_targets + 8 * hint.slot

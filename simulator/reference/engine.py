@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from spulab.isa.floating import OPERATIONS
 from spulab.isa.instruction_set import Flow, Instruction, Memory
 from spulab.isa.program import LOCAL_STORE_SIZE
-from spulab.simulator.blocks import Block
+from spulab.simulator.blocks import Block, sets_dma_parameter
 from spulab.simulator.code_map import Loaded
 from spulab.simulator.hooks import Hook
-from spulab.simulator.machine import HOLDS_CODE, HOOKED_LOADS, HOOKED_STORES
+from spulab.simulator.machine import HOLDS_CODE, HOOKED_LOADS, HOOKED_STORES, STOPS_LOADS
 from spulab.simulator.reference.interpreter import Interpreter, Step
 from spulab.simulator.system import WATCH_LOADS, WATCH_STORES, Pause, Reply
+from spulab.simulator.system.channels import DMA_PARAMETERS, Interrupted
 from spulab.simulator.timing.traversals import AS_HINTED, TAKEN, traversal
 from spulab.support.errors import SpuError
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from spulab.simulator.driver import Driver
 
 _BIG_ENDIAN = struct.Struct(">4I")
+_ANNOUNCED_STORES = WATCH_STORES | HOOKED_STORES
+_NO_REPLY = Reply()
 _WORD_0 = 96
 """Where the preferred slot lies in a 128-bit integer."""
 
@@ -39,6 +42,10 @@ class BoundStep(NamedTuple):
     run: Step
     kind: _Kind | None
     instruction: Instruction
+
+
+class _StartsABlock(Exception):
+    """Ends a block before an access that has to wait for its turn."""
 
 
 class _Blocked(Exception):
@@ -64,34 +71,54 @@ class Reference:
         self._interpreter = Interpreter(self._machine.regs, self._machine.store, self._operation)
         self._reply = Reply()
         self._block: Block | None = None
+        self._cycle = 0
+        """Over the machine's life, in which the current lone instruction is ready to issue."""
 
     def cycles_into_block(self) -> int:
         """For a hook that runs amid a block: the cycles that are not counted yet."""
         done = 0 if self._block is None else (self._driver.at - self._block.address) // 4
         return traversal(self._block.prefix(done), self._driver.state).cycles if self._block and done else 0
 
-    def run(self, loaded: Loaded) -> Pause | None:
-        """Runs and counts a block. It is left early if it changes, or if a hook says so."""
+    def run(self, loaded: Loaded, count: int) -> Pause | None:
+        """Runs and counts the start of a block. It is left early if it changes, or if a hook says so."""
         driver, block = self._driver, loaded.block
         if loaded.steps is None:
-            loaded.steps = [
-                BoundStep(driver.stack.watched(i, self._interpreter.bind(i)), _kind(i), i)
-                for i in block.instructions
-            ]
+            loaded.steps = [BoundStep(self._bound(i), _kind(i), i) for i in block.instructions]
+        steps = loaded.steps if count == len(loaded.steps) else loaded.steps[:count]
+        if driver.values is not None:
+            steps = [self._recording(step, driver.values) for step in steps]
         driver.at = block.address
         self._block = block
         try:
-            return self._run_alone(loaded.steps[0], block) if block.alone else self._run_row(loaded)
+            return self._run_alone(steps[0], block) if block.alone else self._run_row(loaded, steps)
         finally:
             self._block = None
 
-    def _run_row(self, loaded: Loaded) -> Pause | None:
+    def _bound(self, instruction: Instruction) -> Step:
+        if not sets_dma_parameter(instruction):
+            return self._driver.stack.watched(instruction, self._interpreter.bind(instruction))
+        parameters, words = self._machine.dma_parameters, self._machine.register_bytes.cast("I")
+        index, source = DMA_PARAMETERS.index(instruction.values["channel"]), 4 * instruction.values["rt"]
+        return lambda: parameters.__setitem__(index, words[source])
+
+    def _recording(self, step: BoundStep, values: bytearray) -> BoundStep:
+        at = 16 * (step.instruction.write or 0)
+        written = self._machine.register_bytes[at : at + 16]
+
+        def run() -> int | None:
+            outcome = step.run()
+            values.extend(written)
+            return outcome
+
+        return BoundStep(run, step.kind, step.instruction)
+
+    def _run_row(self, loaded: Loaded, steps: Sequence[BoundStep]) -> Pause | None:
         driver, block, flags = self._driver, loaded.block, self._machine.flags
         watching = driver.watching_memory
         done, target = 0, None
         hinted: list[int] = []
         try:
-            for run, kind, instruction in loaded.steps or ():
+            for run, kind, instruction in steps:
                 if kind is None:
                     run()
                 elif kind is _Kind.LOAD or kind is _Kind.STORE:
@@ -112,6 +139,10 @@ class Reference:
                 elif run():
                     raise driver.error(f"the program halted on '{instruction}'", instruction.address)
                 done += 1
+                if watching and driver.checkpoint is None and driver.chip.is_shared:
+                    break  # It has had its turn, and needs a new checkpoint.
+        except _StartsABlock:
+            pass
         finally:
             # Also after an error or Ctrl-C, so that the machine stands just before the instruction.
             if done:
@@ -123,6 +154,8 @@ class Reference:
         driver, targets = self._driver, self._machine.hint_targets
         following = block.end % LOCAL_STORE_SIZE if target is None else target
         way = 0 if target is None else TAKEN
+        if wait or driver.held:
+            wait = driver.count_long_wait(block.address, wait)
         timed = traversal(block, driver.state, way, wait)
         for slot, address in zip(timed.target_slots, hinted, strict=False):
             targets[slot] = address
@@ -136,46 +169,58 @@ class Reference:
         driver, machine = self._driver, self._machine
         address = self._interpreter.bind_address(instruction)()
         store = instruction.definition.memory is Memory.STORE
+        if not machine.flag_bytes[address >> 4] & (_ANNOUNCED_STORES if store else STOPS_LOADS):
+            return
         driver.at = instruction.address
+        cycle = self._take_turn(instruction)
         if machine.flags[address >> 4] & (HOOKED_STORES if store else HOOKED_LOADS):
             kind = Hook.MEM_WRITE if store else Hook.MEM_READ
             stored = machine.regs[instruction.values["rt"]].astype(">u4").tobytes()
             value = int.from_bytes(stored if store else machine.read(address, 16))
             driver.pc = instruction.address
             driver.hooks.call(kind, address, 16, driver.owner(), kind, address, 16, value)
-        if self._system.watched[address >> 4] & (WATCH_STORES if store else WATCH_LOADS):
-            self._system.touch(address, driver.epoch + driver.cycles + self.cycles_into_block(), store=store)
-            driver.follow_watches()
+        if machine.flags[address >> 4] & (WATCH_STORES if store else WATCH_LOADS):
+            self._system.touch(address, cycle, store=store)
+
+    def _take_turn(self, instruction: Instruction) -> int:
+        """Gives its cycle. In a `Cell` it starts a block, so that the SPU cannot be taken back past it."""
+        assert self._block is not None
+        driver, done = self._driver, (instruction.address - self._block.address) // 4
+        if done and driver.chip.is_shared:
+            raise _StartsABlock
+        timed = traversal(self._block.prefix(done + 1), driver.state)
+        return driver.take_turn(driver.now + driver.held + timed.cycles - 1)
 
     def _run_alone(self, step: BoundStep, block: Block) -> Pause | None:
         driver, definition = self._driver, block.last
-        self._reply = Reply()
+        ready = driver.now + driver.held + traversal(block, driver.state).cycles - 1
+        self._cycle, self._reply = driver.take_turn(ready), _NO_REPLY
         try:
             if definition.powerxcell_only and not driver.cpu.double_compares:
                 raise SpuError(f"'{definition.mnemonic}' exists only on the powerxcell8i")
             target = step.run()
-            if definition.flow is Flow.SYNC:
-                self._machine.sync()
-            if target is not None and definition.interrupts:
-                self._system.enable_interrupts()
         except _Blocked:
             return self._reply.pause
+        except Interrupted as interrupt:
+            driver.interrupt(interrupt.cycle - ready)
+            return None
         except SpuError as error:
             if error.location:
                 raise
             raise driver.error(error.cause, block.address, error.notes) from None
-        finally:
-            driver.follow_watches()
-        self._leave(block, target, wait=self._reply.wait)
-        if self._reply.resume_at is not None:
-            driver.pc = self._reply.resume_at
-        return self._reply.pause
-
-    def _now(self) -> int:
-        """The cycle, over the machine's life, in which the current lone instruction is ready to issue."""
-        assert self._block is not None
-        driver = self._driver
-        return driver.epoch + driver.cycles + traversal(self._block, driver.state).cycles - 1
+        if definition.flow is Flow.SYNC:
+            self._machine.sync()
+        if target is not None and definition.interrupts is not None:
+            self._system.channels.state.interrupts_on = definition.interrupts
+        driver.follow_watches()
+        reply = self._reply
+        wait = (reply.cycle or self._cycle) - ready
+        if wait and "channel" in step.instruction.values:
+            self._system.count_wait(step.instruction.values["channel"], wait)
+        self._leave(block, target, wait=wait)
+        if reply.resume_at is not None:
+            driver.pc = reply.resume_at
+        return reply.pause
 
     def _answer(self, reply: Reply) -> int:
         self._reply = reply
@@ -186,19 +231,19 @@ class Reference:
     def _stop(self, code: int) -> None:
         driver = self._driver
         if not driver.hooks.call(Hook.STOP, driver.at, 4, driver.owner(), code):
-            self._answer(self._system.stop(code, driver.at, self._now()))
+            self._answer(self._system.stop(code, driver.at, self._cycle))
 
     def _operation(self, name: str) -> Callable[..., Any]:
-        system = self._system
+        system, channels, driver = self._system, self._system.channels, self._driver
         operations: dict[str, Callable[..., Any]] = {
-            "rdch": lambda channel: self._answer(system.read_channel(channel, self._now())),
-            "rchcnt": lambda channel: self._answer(system.channel_count(channel, self._now())),
+            "rdch": lambda channel: self._answer(channels.read(channel, self._cycle)),
+            "rchcnt": lambda channel: self._answer(channels.count(channel, self._cycle, driver.at)),
             "wrch": lambda channel, value: self._answer(
-                system.write_channel(channel, value >> _WORD_0, self._now())
+                system.write_channel(channel, value >> _WORD_0, self._cycle, driver.at)
             ),
             "stop": self._stop,
-            "event_pending": lambda: system.event_pending(self._now()) << _WORD_0,
-            "srr0": lambda: system.interrupt_return_address << _WORD_0,
+            "event_pending": lambda: system.event_pending(self._cycle) << _WORD_0,
+            "srr0": lambda: channels.state.return_address << _WORD_0,
         }
         return operations.get(name) or self._floating(name)
 

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from spulab.isa.program import LOCAL_STORE_SIZE
+from spulab.simulator.system.chip import Chip, NotYet
+from spulab.simulator.system.commands import OPCODES, Action
 from spulab.simulator.system.events import Decrementer, Event, Events
 from spulab.simulator.system.host import Host
 from spulab.simulator.system.mfc import QUEUE_DEPTH, Mfc
+from spulab.simulator.system.polling import Polling
 from spulab.simulator.system.seam import Machine, Pause, Reply
 from spulab.support.errors import SpuError
 
@@ -49,7 +55,12 @@ class Channel(enum.IntEnum):
 
 _READABLE = frozenset(channel for channel in Channel if "_Rd" in channel.name)
 _WRITABLE = frozenset(Channel) - _READABLE
-_FED_BY_HOST = frozenset({Channel.SPU_RdInMbox, Channel.SPU_RdSigNotify1, Channel.SPU_RdSigNotify2})
+DMA_PARAMETERS = range(Channel.MFC_LSA, Channel.MFC_TagID + 1)
+"""To write one of these is only to store a word, which the engines do by themselves."""
+_OUTBOUND = Channel.SPU_WrOutMbox, Channel.SPU_WrOutIntrMbox
+_FED_BY_HOST = frozenset(
+    {Channel.SPU_RdInMbox, Channel.SPU_RdSigNotify1, Channel.SPU_RdSigNotify2, *_OUTBOUND}
+)
 _INBOUND_DEPTH = 4
 
 _WHY_BLOCKED: dict[int, str] = {
@@ -57,15 +68,20 @@ _WHY_BLOCKED: dict[int, str] = {
     Channel.SPU_RdSigNotify1: "signal 1 was not sent",
     Channel.SPU_RdSigNotify2: "signal 2 was not sent",
     Channel.SPU_RdInMbox: "the inbound mailbox is empty",
+    Channel.SPU_WrOutMbox: "the PPE has not read the outbound mailbox",
+    Channel.SPU_WrOutIntrMbox: "the PPE has not read the interrupt mailbox",
     Channel.MFC_Cmd: "the queue is full, behind a list that is stalled",
     Channel.MFC_RdTagStat: "no update was requested, its mask is empty, or a list with its tag is stalled",
     Channel.MFC_RdListStallStat: "no list is due to stall",
     Channel.MFC_RdAtomicStat: "no atomic command was issued",
 }
 
-# A loop that polls is given this many passes, and then a few in which to repeat the machine's state.
-_POLLS_UNCHECKED = 256
-_POLLS_CHECKED = 8
+
+class Interrupted(Exception):
+    """Unwinds a channel instruction whose wait an interrupt ends."""
+
+    def __init__(self, cycle: int) -> None:
+        self.cycle = cycle
 
 
 @dataclass
@@ -73,159 +89,248 @@ class ChannelState:
     events: Events
     decrementer: Decrementer
     return_address: int = 0
-    idle_polls: int = 0
-    polled_state: tuple[int, bytes, bytes] | None = None
+    interrupts_on: bool = False
+    settled_at: int = -1
+    reservation_lost_at: int = 0
+    unread_outbound: int = 0
+    """The events of the outbound mailboxes that the PPE's next reads will raise."""
+    waits_for: Pause | None = None
+    """In a `Cell`, while the current instruction is blocked."""
+    polling: Polling = field(default_factory=Polling)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.waits_for is not None
 
 
 class Channels:
-    def __init__(self, machine: Machine, host: Host, cycles_per_tick: int) -> None:
-        self.machine = machine
-        self.host = host
-        self.mfc = Mfc(machine, host._memory)
+    """Each access is told the cycle in which it is ready, and in a `Cell` it has the turn."""
+
+    def __init__(self, machine: Machine, host: Host, chip: Chip, cycles_per_tick: int) -> None:
+        self.machine, self.host, self.chip = machine, host, chip
         self.state = ChannelState(Events(), Decrementer(cycles_per_tick))
+        self.spu = chip.join(self)
+        self.mfc = Mfc(machine, chip, self.spu)
+        self.has_code_hooks = False
+        """A hook may change what a loop polls."""
 
     def read(self, number: int, cycle: int) -> Reply:
-        if number not in _READABLE:
+        if number not in _READERS:
             raise SpuError(f"{_describe(number)} cannot be read")
         ready = self._wait_for(number, cycle)
-        return _blocked(number) if ready is None else Reply(self._take(number, ready), ready - cycle)
+        return self.blocked(_pause(number)) if ready is None else Reply(_READERS[number](self, ready), ready)
 
-    def write(self, number: int, value: int, cycle: int) -> Reply:
+    def write(self, number: int, value: int, cycle: int, address: int) -> Reply:
         if number not in _WRITABLE:
             raise SpuError(f"{_describe(number)} cannot be written")
         ready = self._wait_for(number, cycle)
         if ready is None:
-            return _blocked(number)
-        self._give(number, value, ready)
-        return Reply(wait=ready - cycle)
+            return self.blocked(_pause(number))
+        if number == _COMMAND:
+            return self._command(value, ready, address)
+        if number in _WRITERS:
+            _WRITERS[number](self, value, ready)
+        return Reply(0, ready)
 
-    def count(self, number: int, cycle: int) -> Reply:
+    def count(self, number: int, cycle: int, address: int) -> Reply:
         self.settle(cycle)
         count = self._count(number, cycle)
-        if count or number not in _FED_BY_HOST:
-            self.state.idle_polls = 0
-        elif self._polls_for_ever(number):
-            return _blocked(number)
+        if not count and number in _WHY_BLOCKED and self.only_polls(address):
+            return self._polling(_pause(number)) or Reply()
         return Reply(count)
 
+    def blocked(self, pause: Pause) -> Reply:
+        """Only the rest of the chip can end this wait."""
+        if not self.chip.is_shared:
+            return Reply(pause=pause)
+        self.state.waits_for, self.chip.state.ready[self.spu] = pause, math.inf
+        raise NotYet
+
+    def look_at_loop(self, address: int) -> None:
+        """Now and then, for an SPU of a `Cell` that may be waiting with no channel."""
+        polling = self.state.polling
+        if not self.has_code_hooks and self.only_polls(address, is_rare=True) and not polling.subject:
+            polling.subject = "in a loop that only an interrupt or a put to its local store can end"
+
+    def only_polls(self, address: int, *, is_rare: bool = False) -> bool:
+        if self.mfc.state.queue or self._alarm is not None:
+            return False
+        return self.state.polling.look(self.machine, address, self.chip.state.changes, is_rare=is_rare)
+
     def settle(self, cycle: int) -> None:
-        events = self.mfc.settle(cycle) | self.host._arrivals
-        self.host._arrivals = 0
-        if self.state.decrementer.expired(cycle):
+        state, host = self.state, self.host
+        state.settled_at = cycle
+        events = self.mfc.settle(cycle) | host._arrivals
+        host._arrivals = 0
+        if state.decrementer.next_event is not None and state.decrementer.expired(cycle):
             events |= Event.DECREMENTER
-        self.state.events.report(events)
+        if state.unread_outbound:
+            events |= self._mailboxes_read
+            state.unread_outbound &= ~events
+        if events:
+            state.events.report(events)
+
+    def next_event(self) -> float:
+        """No event is raised before this cycle, unless the chip alerts this SPU."""
+        state, chip = self.state, self.chip
+        if self.host._arrivals or self._mailboxes_read or (state.interrupts_on and state.events.unread):
+            return 0
+        times: list[float] = [time for time in self.mfc.deadlines() if time > state.settled_at]
+        if chip.memory.reservation_broken(self.spu):
+            times.append(state.reservation_lost_at)
+        if self._alarm is not None:
+            times.append(self._alarm)
+        if chip.state.due and not chip.is_shared:
+            times.append(chip.state.due[0].cycle)
+        return min(times, default=math.inf)
+
+    @property
+    def _alarm(self) -> int | None:
+        return self.state.decrementer.next_event if self.state.events.mask & Event.DECREMENTER else None
+
+    @property
+    def _mailboxes_read(self) -> int:
+        read = Event.OUTBOUND_MAILBOX if self._count(Channel.SPU_WrOutMbox, 0) else 0
+        read |= Event.INTERRUPT_MAILBOX if self._count(Channel.SPU_WrOutIntrMbox, 0) else 0
+        return read & self.state.unread_outbound
 
     def _wait_for(self, number: int, cycle: int) -> int | None:
         """The first cycle in which the channel is ready, or None if time alone will not make it so."""
         state = self.state
-        state.idle_polls = 0
         while True:
             self.settle(cycle)
             if self._count(number, cycle):
                 return cycle
-            deadlines = [] if number in _FED_BY_HOST else self.mfc.deadlines()
-            alarm = state.decrementer.next_event
-            if number == Channel.SPU_RdEventStat and state.events.mask & Event.DECREMENTER and alarm:
-                deadlines.append(alarm)
-            due = min((deadline for deadline in deadlines if deadline > cycle), default=None)
+            if state.interrupts_on and state.events.unread:
+                raise Interrupted(cycle)
+            due = self._next_chance(number, cycle)
             if due is None:
                 return None
+            if self.chip.is_shared:
+                state.waits_for, self.chip.state.ready[self.spu] = _pause(number), due
+                raise NotYet
             cycle = due
 
-    def _polls_for_ever(self, number: int) -> bool:
-        state = self.state
-        state.idle_polls += 1
-        if state.idle_polls < _POLLS_UNCHECKED:
-            return False
-        now = number, self.machine.regs.tobytes(), self.machine.read(0, LOCAL_STORE_SIZE)
-        repeats = state.idle_polls > _POLLS_UNCHECKED and now == state.polled_state
-        if state.idle_polls == _POLLS_UNCHECKED:
-            state.polled_state = now
-        elif repeats or state.idle_polls == _POLLS_UNCHECKED + _POLLS_CHECKED:
-            state.idle_polls, state.polled_state = 0, None
-        return repeats
+    def _next_chance(self, number: int, cycle: int) -> int | None:
+        is_own_signal = self.chip.state.due and number in _SIGNALS
+        if self.state.interrupts_on or number == Channel.SPU_RdEventStat or is_own_signal:
+            due = self.next_event()
+            return None if due == math.inf else max(int(due), cycle + 1)
+        times = [] if number in _FED_BY_HOST else self.mfc.deadlines()
+        return min([time for time in times if time > cycle], default=None)
+
+    def _polling(self, pause: Pause) -> Reply | None:
+        """In a `Cell` the loop goes on, since it takes time and the bus, until all others wait too."""
+        self.state.polling.subject = pause.message
+        return None if self.chip.is_shared else Reply(pause=pause)
+
+    def _command(self, word: int, cycle: int, address: int) -> Reply:
+        if word & 0xFFFF in _READS_MEMORY and not self.has_code_hooks and self.only_polls(address):
+            _, high, low, _, _ = self.machine.dma_parameters.tolist()
+            message = f"blocked on the address {high << 32 | low:#x}, which it polls and nothing changes"
+            if reply := self._polling(Pause("blocked", _COMMAND, message)):
+                return reply
+        self.mfc.issue(word, cycle, address)
+        return Reply(0, cycle)
 
     def _count(self, number: int, cycle: int) -> int:
-        mfc = self.mfc.state
-        match number:
-            case Channel.MFC_Cmd:
-                return QUEUE_DEPTH - len(mfc.queue)
-            case Channel.MFC_RdTagStat:
-                return int(mfc.tag_status is not None)
-            case Channel.MFC_RdListStallStat:
-                return int(mfc.stalled_tags != 0)
-            case Channel.MFC_RdAtomicStat:
-                return int(mfc.atomic_status is not None and cycle >= mfc.atomic_done_at)
-            case Channel.SPU_RdEventStat:
-                return int(self.state.events.unread)
-            case Channel.SPU_RdSigNotify1 | Channel.SPU_RdSigNotify2:
-                return int(self.host._signals[number - Channel.SPU_RdSigNotify1] is not None)
-            case Channel.SPU_RdInMbox:
-                return min(len(self.host._inbound), _INBOUND_DEPTH)
-        return int(number in _READABLE or number in _WRITABLE)
+        counter = _COUNTERS.get(number)
+        return int(counter(self, cycle) if counter else number in _READABLE or number in _WRITABLE)
 
-    def _take(self, number: int, cycle: int) -> int:
-        state, mfc = self.state, self.mfc.state
-        value: int | None
-        match number:
-            case Channel.SPU_RdDec:
-                value = state.decrementer.read(cycle)
-            case Channel.MFC_RdTagStat:
-                value = self.mfc.read_tag_status()
-            case Channel.MFC_RdTagMask:
-                value = mfc.tag_mask
-            case Channel.MFC_RdListStallStat:
-                value, mfc.stalled_tags = mfc.stalled_tags, 0
-            case Channel.MFC_RdAtomicStat:
-                value, mfc.atomic_status = mfc.atomic_status, None
-            case Channel.SPU_RdInMbox:
-                value = self.host._inbound.popleft()
-            case Channel.SPU_RdSigNotify1 | Channel.SPU_RdSigNotify2:
-                index = number - Channel.SPU_RdSigNotify1
-                value, self.host._signals[index] = self.host._signals[index], None
-            case Channel.SPU_RdEventStat:
-                value = state.events.read()
-            case Channel.SPU_RdEventMask:
-                value = state.events.mask
-            case Channel.SPU_RdSRR0:
-                value = state.return_address
-            case _:
-                value = 0  # The machine's status: interrupts are off, and it is not isolated.
+    def _read_decrementer(self, cycle: int) -> int:
+        self.state.polling.changes = -1  # A loop that watches the time may give up.
+        return self.state.decrementer.read(cycle)
+
+    def _read_stalled_tags(self, cycle: int) -> int:
+        value, self.mfc.state.stalled_tags = self.mfc.state.stalled_tags, 0
+        return value
+
+    def _read_atomic_status(self, cycle: int) -> int:
+        value, self.mfc.state.atomic_status = self.mfc.state.atomic_status, None
         return value or 0
 
-    def _give(self, number: int, value: int, cycle: int) -> None:
+    def _read_mailbox(self, cycle: int) -> int:
+        word = self.host._inbound.popleft()
+        self.chip.changed()
+        return word
+
+    def _read_signal(self, index: int) -> int:
+        value, self.host._signals[index] = self.host._signals[index], None
+        self.chip.changed()
+        return value or 0
+
+    def _write_mailbox(self, words: list[int], event: int, value: int) -> None:
+        words.append(value)
+        self.state.unread_outbound |= event
+        self.chip.changed()
+
+    def _write_tag_mask(self, value: int, cycle: int) -> None:
+        self.mfc.state.tag_mask = value
+        self.state.events.report(self.mfc.answer_tag_request())
+
+    def _request_tag_status(self, value: int, cycle: int) -> None:
+        self.mfc.request_tag_status(value)
+        self.state.events.report(self.mfc.answer_tag_request())
+
+    def _acknowledge_events(self, value: int, cycle: int) -> None:
         state = self.state
-        match number:
-            case Channel.MFC_LSA | Channel.MFC_EAH | Channel.MFC_EAL | Channel.MFC_Size | Channel.MFC_TagID:
-                self.mfc.state.parameters[number - Channel.MFC_LSA] = value
-            case Channel.MFC_Cmd:
-                self.mfc.issue(value, cycle)
-            case Channel.MFC_WrTagMask:
-                self.mfc.state.tag_mask = value
-            case Channel.MFC_WrTagUpdate:
-                self.mfc.request_tag_status(value)
-                self.settle(cycle)
-            case Channel.MFC_WrListStallAck:
-                self.mfc.acknowledge_stall(value, cycle)
-            case Channel.MFC_WrMSSyncReq:
-                state.events.report(Event.MULTISOURCE_SYNC)
-            case Channel.SPU_WrOutMbox:
-                self.host.mailbox.append(value)
-                state.events.report(Event.OUTBOUND_MAILBOX)
-            case Channel.SPU_WrOutIntrMbox:
-                self.host.interrupt_mailbox.append(value)
-                state.events.report(Event.INTERRUPT_MAILBOX)
-            case Channel.SPU_WrDec:
-                state.decrementer.write(value, cycle)
-            case Channel.SPU_WrEventMask:
-                state.events.set_mask(value)
-            case Channel.SPU_WrEventAck:
-                # This is how the architecture lets a program stop the decrementer.
-                if value & ~state.events.mask & Event.DECREMENTER:
-                    state.decrementer.freeze(cycle)
-                state.events.acknowledge(value)
-            case Channel.SPU_WrSRR0:
-                state.return_address = value % LOCAL_STORE_SIZE & -4
+        # This is how the architecture lets a program stop the decrementer.
+        if value & ~state.events.mask & Event.DECREMENTER:
+            state.decrementer.freeze(cycle)
+        state.events.acknowledge(value)
+
+    def _write_return_address(self, value: int, cycle: int) -> None:
+        self.state.return_address = value % LOCAL_STORE_SIZE & -4
+
+
+_COMMAND = int(Channel.MFC_Cmd)
+_SIGNALS = Channel.SPU_RdSigNotify1, Channel.SPU_RdSigNotify2
+_READS_MEMORY = {
+    code for code, opcode in OPCODES.items() if opcode.action in (Action.GET, Action.GET_AND_RESERVE)
+}
+
+# Each takes the channels and the cycle. A channel that is not among the counters is always ready.
+_COUNTERS: dict[int, Callable[[Channels, int], int]] = {
+    Channel.MFC_Cmd: lambda c, _: QUEUE_DEPTH - len(c.mfc.state.queue),
+    Channel.MFC_RdTagStat: lambda c, _: c.mfc.state.tag_status is not None,
+    Channel.MFC_RdListStallStat: lambda c, _: c.mfc.state.stalled_tags != 0,
+    Channel.MFC_RdAtomicStat: lambda c, cycle: c.mfc.has_atomic_status(cycle),
+    Channel.SPU_RdEventStat: lambda c, _: c.state.events.unread,
+    Channel.SPU_RdSigNotify1: lambda c, _: c.host._signals[0] is not None,
+    Channel.SPU_RdSigNotify2: lambda c, _: c.host._signals[1] is not None,
+    Channel.SPU_RdInMbox: lambda c, _: min(len(c.host._inbound), _INBOUND_DEPTH),
+    Channel.SPU_WrOutMbox: lambda c, _: c.host._reads_at_once or not c.host.mailbox,
+    Channel.SPU_WrOutIntrMbox: lambda c, _: c.host._reads_at_once or not c.host.interrupt_mailbox,
+}
+_READERS: dict[int, Callable[[Channels, int], int]] = {
+    Channel.SPU_RdDec: Channels._read_decrementer,
+    Channel.MFC_RdTagStat: lambda c, _: c.mfc.read_tag_status(),
+    Channel.MFC_RdTagMask: lambda c, _: c.mfc.state.tag_mask,
+    Channel.MFC_RdListStallStat: Channels._read_stalled_tags,
+    Channel.MFC_RdAtomicStat: Channels._read_atomic_status,
+    Channel.SPU_RdInMbox: Channels._read_mailbox,
+    Channel.SPU_RdSigNotify1: lambda c, _: c._read_signal(0),
+    Channel.SPU_RdSigNotify2: lambda c, _: c._read_signal(1),
+    Channel.SPU_RdEventStat: lambda c, _: c.state.events.read(),
+    Channel.SPU_RdEventMask: lambda c, _: c.state.events.mask,
+    Channel.SPU_RdSRR0: lambda c, _: c.state.return_address,
+    Channel.SPU_RdMachStat: lambda c, _: int(c.state.interrupts_on),
+}
+# These also take the word. The channels for performance counters ignore it.
+_WRITERS: dict[int, Callable[[Channels, int, int], None]] = {
+    Channel.MFC_WrTagMask: Channels._write_tag_mask,
+    Channel.MFC_WrTagUpdate: Channels._request_tag_status,
+    Channel.MFC_WrListStallAck: lambda c, word, cycle: c.mfc.acknowledge_stall(word, cycle),
+    Channel.MFC_WrMSSyncReq: lambda c, word, _: c.state.events.report(Event.MULTISOURCE_SYNC),
+    Channel.SPU_WrOutMbox: lambda c, word, _: c._write_mailbox(c.host.mailbox, Event.OUTBOUND_MAILBOX, word),
+    Channel.SPU_WrOutIntrMbox: lambda c, word, _: c._write_mailbox(
+        c.host.interrupt_mailbox, Event.INTERRUPT_MAILBOX, word
+    ),
+    Channel.SPU_WrDec: lambda c, word, cycle: c.state.decrementer.write(word, cycle),
+    Channel.SPU_WrEventMask: lambda c, word, _: c.state.events.set_mask(word),
+    Channel.SPU_WrEventAck: Channels._acknowledge_events,
+    Channel.SPU_WrSRR0: Channels._write_return_address,
+}
 
 
 def _describe(number: int) -> str:
@@ -233,5 +338,6 @@ def _describe(number: int) -> str:
     return f"channel {number} ({Channel(number).name if known else 'reserved'})"
 
 
-def _blocked(number: int) -> Reply:
-    return Reply(pause=Pause("blocked", number, f"blocked on {_describe(number)}: {_WHY_BLOCKED[number]}"))
+@functools.cache
+def _pause(number: int) -> Pause:
+    return Pause("blocked", number, f"blocked on {_describe(number)}: {_WHY_BLOCKED[number]}")

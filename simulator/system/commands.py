@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from spulab.support.errors import SpuError
 
 MAX_TRANSFER = 16384
+SIGNAL_BYTES = 4
 
 
 class Action(enum.Enum):
@@ -58,7 +59,7 @@ OPCODES = {
 }
 
 
-@dataclass
+@dataclass(eq=False, slots=True)
 class Command:
     """A queued command. While a list is under way, `local`, `low` and `size` stand for what is left of it."""
 
@@ -75,6 +76,13 @@ class Command:
     """It follows all commands with serial numbers below this."""
     ready_at: int
     """The cycle in which it was issued, or its stall was last acknowledged."""
+    issued_by: int
+    """The address of the instruction."""
+    is_planned: bool = False
+    """Whether all its transfers have been handed on, up to the end or to a stall."""
+    will_stall: bool = False
+    done_at: int = 0
+    """Of its transfers so far."""
     stall_at: int | None = None
     """The cycle in which its list reaches the stall-and-notify element that it now waits at."""
     stall_reported: bool = False

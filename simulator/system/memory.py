@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 from typing import Any
 
 from spulab.support.errors import SpuError
 
 LINE = 128
 MAX_ZEROED_BYTES = 1 << 30
+_PAGE = 1 << 16
 
 
 class MainMemory:
     def __init__(self) -> None:
         self._regions: dict[int, memoryview] = {}
-        self._reservation: tuple[int, bytes | None] | None = None
-        """The reserved line and what it held; None for the bytes once it has been written."""
+        self.reservations: dict[int, tuple[int, bytes | None]] = {}
+        """By SPU, the reserved line and what it held; None for the bytes once it has been written."""
+        self._saved: dict[int, list[bytes]] = {}
+        """The pages of the latest snapshot, which the next one shares unless they have changed."""
 
     def map(self, address: int, content: Any) -> None:
         view = _writable_view(content)
@@ -30,68 +34,84 @@ class MainMemory:
     def read(self, address: int, size: int) -> bytes:
         return b"".join(self._pieces(address, size))
 
-    def write(self, address: int, data: bytes) -> None:
+    def write(self, address: int, data: bytes) -> list[int]:
+        """Gives the SPUs whose reservations it ends."""
         done = 0
         for piece in self._pieces(address, len(data)):
             piece[:] = data[done : done + len(piece)]
             done += len(piece)
-        if self._reservation and data and -len(data) < address - self._reservation[0] < LINE:
-            self._reservation = self._reservation[0], None
+        if not self.reservations or not data:
+            return []
+        losers = [spu for spu, (line, _) in self.reservations.items() if -len(data) < address - line < LINE]
+        self.reservations |= {spu: (self.reservations[spu][0], None) for spu in losers}
+        return losers
+
+    def holds(self, address: int) -> bool:
+        return any(0 <= address - start < len(view) for start, view in self._regions.items())
 
     def check(self, address: int, size: int) -> None:
         """Refuses a range that is not all mapped."""
         self._pieces(address, size)
 
-    @property
-    def reserved_line(self) -> int | None:
-        return self._reservation[0] if self._reservation else None
+    def reserved_line(self, spu: int) -> int | None:
+        return self.reservations[spu][0] if spu in self.reservations else None
 
-    def reserve(self, line: int) -> bytes:
+    def reserve(self, spu: int, line: int) -> bytes:
         content = self.read(line, LINE)
-        self._reservation = line, content
+        self.reservations[spu] = line, content
         return content
 
-    def release(self) -> int | None:
+    def release(self, spu: int) -> int | None:
         """Ends the reservation, and gives the line that it was for."""
-        reservation, self._reservation = self._reservation, None
-        return reservation[0] if reservation else None
+        return self.reservations.pop(spu)[0] if spu in self.reservations else None
 
-    def reservation_broken(self) -> bool:
+    def reservation_broken(self, spu: int) -> bool:
         # The owner of a buffer, or another machine that shares it, can change it without calling `write`.
-        return self._reservation is not None and self._reservation[1] != self.read(self._reservation[0], LINE)
+        reservation = self.reservations.get(spu)
+        return reservation is not None and reservation[1] != self.read(reservation[0], LINE)
 
     def digest(self) -> list[bytes]:
         return [hashlib.blake2b(view).digest() for view in self._regions.values()]
 
     def snapshot(self) -> Any:
-        return {start: bytes(view) for start, view in self._regions.items()}, self._reservation
+        earlier, self._saved = self._saved, {}
+        for start, view in self._regions.items():
+            old_pages = itertools.chain(earlier.get(start, ()), itertools.repeat(b""))
+            pages = (bytes(view[at : at + _PAGE]) for at in range(0, len(view), _PAGE))
+            self._saved[start] = [
+                old if old == page else page for page, old in zip(pages, old_pages, strict=False)
+            ]
+        return self._saved, dict(self.reservations)
 
     def restore(self, snapshot: Any) -> None:
-        contents, self._reservation = snapshot
+        contents, self.reservations = snapshot[0], dict(snapshot[1])
         regions, self._regions = self._regions, {}
-        for start, content in contents.items():
+        for start, pages in contents.items():
+            size = sum(map(len, pages))
             # A buffer that is still mapped is shared with its owner, who must see it go back too.
-            if start in regions and len(regions[start]) == len(content):
-                self._regions[start] = regions[start]
-                self._regions[start][:] = content
-            else:
-                self._regions[start] = memoryview(bytearray(content))
+            is_mapped = start in regions and len(regions[start]) == size
+            self._regions[start] = view = regions[start] if is_mapped else memoryview(bytearray(size))
+            for at, page in zip(range(0, size, _PAGE), pages, strict=True):
+                view[at : at + _PAGE] = page
 
     def _pieces(self, address: int, size: int) -> list[memoryview]:
         """The range, which may span neighbouring buffers. Nothing is given unless all of it is mapped."""
         if size < 0:
             raise SpuError(f"a size cannot be negative: {size}")
+        for start, view in self._regions.items():
+            if start <= address and address + size <= start + len(view):
+                return [view[address - start : address - start + size]]
         pieces = []
         at, end = address, address + size
         while at < end:
-            start = next(
+            first = next(
                 (start for start, view in self._regions.items() if 0 <= at - start < len(view)), None
             )
-            if start is None:
+            if first is None:
                 spans = ", ".join(f"{s:#x} to {s + len(v) - 1:#x}" for s, v in sorted(self._regions.items()))
                 given = f"which is {spans}" if spans else "of which the machine was given none"
                 raise SpuError(f"{size} bytes at {address:#x} are outside main memory, {given}")
-            pieces.append(self._regions[start][at - start : end - start])
+            pieces.append(self._regions[first][at - first : end - first])
             at += len(pieces[-1])
         return pieces
 

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from spulab.isa.program import LOCAL_STORE_SIZE
 from spulab.simulator.system.commands import Action, Command
 from spulab.simulator.system.seam import WATCH_LOADS, WATCH_STORES, Machine, Topic
 
-_QUADWORDS = LOCAL_STORE_SIZE // 16
+_WATCHES = WATCH_LOADS | WATCH_STORES
+# Tables for `bytes.translate`, which changes a short row of flags sooner than NumPy does.
+_WITH = {watch: bytes(flags | watch for flags in range(256)) for watch in (WATCH_STORES, _WATCHES)}
+_WITHOUT = bytes(flags & ~_WATCHES for flags in range(256))
 _Key = tuple[int, int, int, int]
 
 
@@ -42,7 +43,6 @@ class Buffer(NamedTuple):
 class Races:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self.watched = np.zeros(_QUADWORDS, np.uint8)
         self.buffers: dict[_Key, Buffer] = {}
 
     def begin(self, command: Command, start: int, size: int) -> None:
@@ -50,9 +50,9 @@ class Races:
             self.begin(command, 0, start + size - LOCAL_STORE_SIZE)
             size = LOCAL_STORE_SIZE - start
         new = Buffer(command, start // 16, (start + size + 15) // 16, start, start + size)
-        if self.watched[new.first : new.last].any():
+        if self.buffers:
             self._check_overlap(new)
-        self.watched[new.first : new.last] |= new.watch
+        self._flag(new, _WITH[new.watch])
         previous = next(reversed(self.buffers.values()), None)
         if previous and previous.command is command and previous.end == new.start:
             new = self.buffers.pop(previous.key)._replace(last=new.last, end=new.end)
@@ -78,12 +78,29 @@ class Races:
 
     def keep(self, buffers: list[Buffer]) -> None:
         for buffer in self.buffers.values():
-            self.watched[buffer.first : buffer.last] = 0
+            self._flag(buffer, _WITHOUT)
         self.buffers = {buffer.key: buffer for buffer in buffers}
         for buffer in buffers:
-            self.watched[buffer.first : buffer.last] |= buffer.watch
+            self._flag(buffer, _WITH[buffer.watch])
+
+    def warn_of_puts(self) -> None:
+        """The program ends. Whoever waits for that may read main memory before its puts have landed."""
+        for buffer in self.buffers.values():
+            command = buffer.command
+            if command.opcode.name.startswith("put"):
+                message = (
+                    f"the program ends, and this {command.opcode.name} was never awaited (tag {command.tag})"
+                )
+                self.machine.warn(message, Topic.NEVER_AWAITED, command.issued_by)
+
+    def _flag(self, buffer: Buffer, table: bytes) -> None:
+        flags = self.machine.flag_bytes[buffer.first : buffer.last]
+        flags[:] = flags.tobytes().translate(table)
 
     def _check_overlap(self, new: Buffer) -> None:
+        flags = self.machine.flag_bytes[new.first : new.last].tobytes()
+        if flags == flags.translate(_WITHOUT):
+            return
         for old in self.buffers.values():
             overlaps = old.start < new.end and new.start < old.end and old.command is not new.command
             if overlaps and (old.watch | new.watch) & WATCH_LOADS and not new.command.follows(old.command):

@@ -18,6 +18,7 @@ class Topic(enum.StrEnum):
 
     DMA_RACE = "dma-race"
     STORED_CODE = "stored-code"
+    NEVER_AWAITED = "never-awaited"
     OVERRUN = "overrun"
     HOST = "host"
 
@@ -29,6 +30,14 @@ class Machine(Protocol):
     def regs(self) -> NDArray[np.uint32]:
         """128 rows of 4 words; word 0 is the preferred slot. Host calls read and write it."""
 
+    @property
+    def flag_bytes(self) -> memoryview:
+        """For each quadword of the local store; `WATCH_LOADS` and `WATCH_STORES` are among the bits."""
+
+    @property
+    def dma_parameters(self) -> memoryview:
+        """As their channels are numbered: local address, high and low effective address, size, tag."""
+
     def read(self, address: int, size: int) -> bytes:
         """Reads the local store, wrapping at its end."""
 
@@ -38,8 +47,8 @@ class Machine(Protocol):
     def logging_writes(self) -> AbstractContextManager[list[tuple[int, bytes]]]:
         """Gathers the address and the data of each call of `write` within it."""
 
-    def warn(self, message: str, topic: Topic = Topic.HOST) -> None:
-        """Adds a warning about the current instruction to the run."""
+    def warn(self, message: str, topic: Topic = Topic.HOST, address: int | None = None) -> None:
+        """Adds a warning to the run, by default about the current instruction."""
 
 
 class Pause(NamedTuple):
@@ -49,6 +58,7 @@ class Pause(NamedTuple):
     code: int
     """The exit status, the code of `stop`, or the number of the channel that would block."""
     message: str
+    ends_group: bool = False
 
 
 class Reply(NamedTuple):
@@ -60,7 +70,7 @@ class Reply(NamedTuple):
 
     value: int = 0
     """For `rdch` and `rchcnt`: word 0 of the result. The other words are zero."""
-    wait: int = 0
-    """Cycles for which the instruction blocked before it could issue."""
+    cycle: int | None = None
+    """In which the instruction could issue, if it may have had to wait."""
     resume_at: int | None = None
     pause: Pause | None = None

@@ -230,6 +230,19 @@ def _gap_after(cpu: Processor, op: Op, miss: Miss | None, taken: bool) -> tuple[
     return (0 if opens_pair else 1), None
 
 
+def interrupted(cpu: Processor, state: Pipeline) -> Pipeline:
+    """Nobody has measured an interrupt, so it is taken to cost what a mispredict costs."""
+    return state._replace(
+        gap=cpu.mispredict_penalty, gap_cause=Stall.MISPREDICT, running_on=False, lines_in_hand=LINES_AHEAD
+    )
+
+
+def longest_memory(cpu: Processor) -> int:
+    """After a wait of this many cycles, a longer one leaves the pipeline in the same state."""
+    figures = (*cpu.latency.values(), *cpu.mnemonic_latency.values(), cpu.hint_delay, cpu.fp7_to_fp6)
+    return max(*figures, RETRY_WITHIN) + 1
+
+
 def call_cycles(cpu: Processor, cycles: int, *, return_mispredicted: bool) -> int:
     """From the issue of an unhinted `brsl` to the issue of the instruction after it.
 

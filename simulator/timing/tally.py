@@ -13,9 +13,10 @@ from spulab.isa.program import LOCAL_STORE_SIZE
 from spulab.simulator.system.seam import Topic
 from spulab.simulator.timing.hazards import Hazard
 from spulab.simulator.timing.hints import Miss
-from spulab.simulator.timing.step import Op
-from spulab.simulator.timing.traversals import COLUMNS, Traversal
+from spulab.simulator.timing.step import Op, Stall
+from spulab.simulator.timing.traversals import COLUMNS, STALLS, Count, Traversal
 
+_WAITED = [Count.CYCLES, Count.STALL + STALLS.index(Stall.CHANNEL)]
 _TRAVERSALS_KEPT = 20_000
 _MESSAGES_KEPT = 8
 """For each address and topic. Later ones are counted with the last of these."""
@@ -26,6 +27,8 @@ class Tally:
         self._counts: dict[Traversal, int] = {}
         self.notes: dict[tuple[int, Topic], dict[str, int]] = {}
         """How often the system gave each message, by address and topic."""
+        self.long_waits: dict[int, int] = {}
+        """By address, the cycles of waits for a channel beyond those in the traversals."""
         self._unread: tuple[Sequence[Traversal], NDArray[np.int64]] | None = None
         # What `_fold` took out of `_counts`. Copies share these, so they are replaced and never changed.
         self._table: NDArray[np.int64] | None = None
@@ -40,6 +43,7 @@ class Tally:
             {key: dict(said) for key, said in self.notes.items()},
         )
         other._table, other._hazards, other._unread = self._table, self._hazards, self._unread
+        other.long_waits = self.long_waits.copy()
         other._misses, other._hinted = self._misses, self._hinted
         return other
 
@@ -73,6 +77,7 @@ class Tally:
         self._take_in()
         self._misses, self._hinted = self._raw_misses(), self._hinted_branches()
         self._table, self._hazards, self._counts = self.by_address(), self.hazards(), {}
+        self.long_waits = {}
 
     def totals(self) -> list[int]:
         self._take_in()
@@ -80,6 +85,7 @@ class Tally:
         if self._counts:
             each = np.array([traversal.totals for traversal in self._counts])
             totals += np.fromiter(self._counts.values(), np.int64) @ each
+        totals[_WAITED] += sum(self.long_waits.values())
         return [int(total) for total in totals]
 
     def by_address(self) -> NDArray[np.int64]:
@@ -90,6 +96,8 @@ class Tally:
         for traversal, count in self._counts.items():
             first = traversal.address // 4
             table[first : first + len(traversal.instructions)] += count * traversal.rows()
+        for address, cycles in self.long_waits.items():
+            table[address // 4, _WAITED] += cycles
         return table
 
     def hazards(self) -> dict[tuple[Hazard, int], int]:

@@ -156,6 +156,12 @@ class Traversal:
         self.miss = stretches[-1].miss
         self.after = state
 
+    def issued_within(self, cycles: float) -> int:
+        """How many of its instructions issue in so many cycles."""
+        if self.cycles <= cycles:
+            return len(self.instructions)
+        return int(np.searchsorted(np.cumsum(self.waits[:, Wait.DELAY]), cycles, side="right"))
+
     def rows(self) -> NDArray[np.int64]:
         """The counters of each instruction."""
         delays = self.waits[:, Wait.DELAY]

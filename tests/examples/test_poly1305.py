@@ -12,7 +12,7 @@ import spulab
 import spulab.kernels
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "poly1305.py"
-CYCLES_FOR_1_KIB = 4703
+CYCLES_FOR_1_KIB = 4467
 
 
 @pytest.fixture(scope="module")

@@ -29,10 +29,13 @@ _MACROS = r"""
 """
 
 
-def machine(body, *, engine="auto", **host):
+def program(body):
     """The body is the function `f`. It may use the macros `put`, `dma` and `await`."""
-    program = spulab.assemble(f"{_MACROS}\nf:\n{body}\nbi $0\n")
-    return spulab.Spu(program, engine=engine, host=spulab.Host(**host))
+    return spulab.assemble(f"{_MACROS}\nf:\n{body}\nbi $0\n")
+
+
+def machine(body, *, engine="auto", **host):
+    return spulab.Spu(program(body), engine=engine, host=spulab.Host(**host))
 
 
 def preferred(spu, first, last):

@@ -52,11 +52,11 @@ def test_with_floating_point_all_but_the_values_are_proved():
     assert any("its values are not proved" in assumption for assumption in proof.assumptions)
 
 
-def chacha(*, wraps):
+def chacha(*, wraps, secret=True):
     f = Function("chacha", wraps=wraps)
-    out = f.pointer("out", 256, reads=False, writes=True, aligned=False)
+    out = f.pointer("out", 256, reads=False, writes=True, aligned=False, secret=secret)
     start = [*map(f.constant, struct.unpack("<4I", b"expand 32-byte k"))]
-    start += load_words(f.pointer("key_and_nonce", 48, aligned=False), 12)
+    start += load_words(f.pointer("key_and_nonce", 48, aligned=False, secret=secret), 12)
     start[12] += f.constant(range(4))
     with f.loop(10) as loop:
         carried = [loop.carry(word) for word in start]
@@ -77,11 +77,10 @@ def chacha(*, wraps):
 def test_scheduling_a_kernels_text_gains_nothing_on_building_it():
     key, nonce = random.Random(1).randbytes(32), bytes(16)
     expected = Cipher(algorithms.ChaCha20(key, nonce), None).encryptor().update(bytes(256))
-    again = spulab.schedule(
-        build_kernel(chacha(wraps=True), scheduled=False).assembly(), no_alias=True, results=0
-    )
+    kernel = chacha(wraps=True, secret=False)  # `schedule` does not wipe the registers that it takes
+    again = spulab.schedule(build_kernel(kernel, scheduled=False).assembly(), no_alias=True, results=0)
     cycles = []
-    for program in (build_kernel(chacha(wraps=True)).program, spulab.assemble(again.text)):
+    for program in (build_kernel(kernel).program, spulab.assemble(again.text)):
         out = bytearray(256)
         cycles.append(spulab.Spu(program).call("chacha", out, key + nonce).call_cycles)
         assert out == expected

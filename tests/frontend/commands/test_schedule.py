@@ -27,7 +27,7 @@ def folder(tmp_path, monkeypatch):
 def test_writes_the_file_and_reports(command):
     outcome = command("schedule", "in.s", "-o", "out.s", "--no-alias")
     assert outcome.status == 0
-    assert "loop f (line 2): 35 -> 4 cycles (8.75x) a pass, bound 4 (even pipe), optimal" in outcome.out
+    assert "loop f (line 2): 35 -> 2.29 cycles an iteration, bound 2.29 (odd pipe), optimal" in outcome.out
     assert "breaks even at" in outcome.out
     assert_same(SCALE, Path("out.s").read_text(), DATA, DATA + 0x1000, 10)
 
@@ -39,7 +39,7 @@ def test_suggests_no_alias_where_it_would_help(command):
 def test_reports_as_json(command):
     report = json.loads(command("schedule", "in.s", "-o", "out.s", "--no-alias", "--json").out)
     assert (report["format"], report["version"]) == ("spulab-schedule", 1)
-    assert report["functions"][0]["loops"][0]["after"] == 4
+    assert report["functions"][0]["loops"][0]["after"] == 55 / 24
 
 
 def test_takes_the_profile_that_run_writes(command):
@@ -135,4 +135,4 @@ def test_the_chain_that_sets_a_bound_is_named_and_drawn(command):
     assert "the dependence chain runs through in.s:2" in command("schedule", "in.s", "-o", "out.s").out
     assert command("timing", "in.s", "--graph", "g.dot").status == 0
     graph = Path("g.dot").read_text()
-    assert graph.startswith("digraph") and graph.count("->") == 3 and '"]; x' not in graph.replace('\\"', "")
+    assert graph.startswith("digraph") and graph.count("->") == 4 and '"]; x' not in graph.replace('\\"', "")

@@ -6,7 +6,7 @@ from helpers.random_programs import DATA, assert_same, observe
 import spulab
 
 CHAIN = "; ".join(["a $7,$7,$7"] * 12)
-SKIPPING = f""".global f; f: top: andi $8,$3,15; {CHAIN}; brnz $8,usual; ai $9,$9,1
+SKIPPING = f""".global f; f: top: andi $8,$3,15; {CHAIN}; brnz $8,usual; stqd $3,-16($1)
     usual: {CHAIN}; ai $3,$3,-1; brnz $3,top; {CHAIN}; bi $0"""
 
 

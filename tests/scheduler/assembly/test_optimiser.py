@@ -56,7 +56,8 @@ def test_a_short_branch_becomes_a_select_and_the_loop_is_pipelined():
 
 
 def test_a_wipe_is_no_dead_work():
-    text = ".global f; f: lqd $75,0($3); stqd $75,-16($1); mpy $3,$75,$75; il $75,0; stqd $75,-16($1); bi $0"
+    text = """.global f; f: lqd $75,0($3); stqd $75,-16($1); mpy $3,$75,$75
+        il $75,0; il $76,0; stqd $76,-16($1); bi $0"""
     spu = spulab.Spu(spulab.assemble(spulab.schedule(text, results=1).text))
     secret = bytes(range(1, 17))
     spu.call("f", secret)

@@ -122,8 +122,6 @@ def test_iret_goes_to_srr0():
         ("rdch $3, $ch28", r"channel 28 \(SPU_WrOutMbox\) cannot be read"),
         ("wrch $ch8, $3", r"channel 8 \(SPU_RdDec\) cannot be written"),
         ("rdch $3, $ch100", r"channel 100 \(reserved\) cannot be read"),
-        ("bie $0", "enables interrupts"),
-        ("irete", "enables interrupts"),
     ],
 )
 def test_misuse_is_an_error_with_a_place(code, complaint):
