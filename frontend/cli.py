@@ -14,6 +14,7 @@ import typer
 
 from spulab.commands.asm import asm
 from spulab.commands.bench import bench
+from spulab.commands.debug import debug
 from spulab.commands.disasm import disasm
 from spulab.commands.emit import emit
 from spulab.commands.explain import explain
@@ -45,6 +46,7 @@ app.command()(asm)
 app.command()(disasm)
 app.command()(explain)
 app.command()(run)
+app.command()(debug)
 app.command()(prove)
 app.command()(timing)
 app.command()(view)

@@ -30,8 +30,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if _is_supported():
-        from spulab.regression.pytest_hooks import Comparer, Updater
+        from spulab.regression.pytest_hooks import Comparer, Repeater, Updater
 
+        config.pluginmanager.register(Repeater())
         config.pluginmanager.register(Updater(config) if config.getoption("spu_update") else Comparer())
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from spulab.isa.prototypes import Prototype
-from spulab.support.errors import Location, SpuError
+from spulab.support.errors import Location, SpuError, did_you_mean
 
 if TYPE_CHECKING:
     from spulab.isa.instruction_set import InstructionSet
@@ -90,6 +90,15 @@ class Program:
             return f"{address:#x}"
         offset = address - self.functions[name].start
         return f"{address:#x} ({name}+{offset:#x})" if offset else f"{address:#x} ({name})"
+
+
+def symbol_named(program: Program, name: str) -> int:
+    """A C++ function also answers to its plain name, unless several have that."""
+    mangled = [s for s in program.symbols if s.startswith((f"_Z{len(name)}{name}", f"_ZL{len(name)}{name}"))]
+    if name not in program.symbols and len(mangled) != 1:
+        hint = f"; choose from {', '.join(mangled)}" if mangled else did_you_mean(name, program.symbols)
+        raise SpuError(f"the program has no symbol '{name}'{hint}")
+    return program.symbols[name if name in program.symbols else mangled[0]]
 
 
 def sections(program: Program) -> list[tuple[str, Segment]]:

@@ -104,7 +104,7 @@ class Arguments:
     def _place(self, buffer: Buffer) -> int:
         placed = next((p for n, p in self.buffers.items() if _is_the_same(buffer, p.buffer, n)), None)
         if placed is None:
-            data = _content(buffer)
+            data = content_of(buffer)
             guard = range(self.top - len(_GUARD) if self.buffers else self.top, self.top)
             self.top = guard.start - len(data) & -_BUFFER_ALIGNMENT
             placed = Placed(buffer, range(self.top, self.top + len(data)), guard)
@@ -139,7 +139,7 @@ def _check_elements(buffer: Buffer, declared: CType | None) -> None:
         )
 
 
-def _content(buffer: Buffer) -> bytes:
+def content_of(buffer: Buffer) -> bytes:
     if isinstance(buffer, bytes | bytearray):
         return bytes(buffer)
     if isinstance(buffer, memoryview) and not buffer.c_contiguous:

@@ -176,7 +176,7 @@ class Cell:
         for spu, own in zip(self.spus, snapshot.spus, strict=True):
             spu._buffers = own._restore(spu._driver)
         self._start, self._turns.now, self._pause = snapshot.start, snapshot.now, None
-        self._turns.endings = list(snapshot.endings)
+        self._turns.endings, self._turns.failed = list(snapshot.endings), None
 
     def to_dict(self) -> dict[str, Any]:
         """The report, in a form that `json` can write."""
@@ -234,9 +234,12 @@ class Cell:
                 turns.failed = driver.number
                 raise driver.error(watchdog.past_limit(allowed), driver.pc, watchdog.HOW_TO_GO_ON)
         except SpuError as error:
-            if turns.failed is None or len(self.spus) == 1:
+            if turns.failed is None or type(error) is not SpuError:
                 raise
-            raise SpuError(f"SPU {turns.failed}: {error.cause}", error.location, error.notes) from None
+            cause = f"SPU {turns.failed}: {error.cause}" if len(self.spus) > 1 else error.cause
+            raise turns.drivers[turns.failed].with_backtrace(
+                SpuError(cause, error.location, error.notes)
+            ) from None
 
     def _refuse_pause(self) -> None:
         if self._pause:
@@ -249,6 +252,8 @@ class Cell:
         if self._pause and self._pause.spu == number:
             return self._pause.ending
         place, waits = spu.program.describe(spu.pc), turns.waits(number)
+        if number == turns.failed:
+            return Ending("error", None, f"failed at {place}")
         pause = spu._driver.system.channels.state.waits_for
         if waits:
             return Ending("blocked", pause.code if pause else None, f"{waits} at {place}")

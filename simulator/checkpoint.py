@@ -1,6 +1,7 @@
 """Where an SPU of a `Cell` stood when it last had the turn.
 
-From there it runs ahead of the others, touching nothing but its own registers and local store. If another then
+From there it runs ahead of the others, touching nothing but its own registers and local store. If
+another then
 reaches it in a cycle that it has passed, it goes back here and runs up to that cycle again.
 """
 

@@ -30,7 +30,7 @@ class DmaReport:
 
     @classmethod
     def of(cls, traffic: Traffic, cycles: int, cpu: Processor, bus_busy: float | None) -> DmaReport:
-        cycles = max(cycles, 1)
+        cycles = max(cycles, traffic.last_done, 1)
         share = min(traffic.lines * BUS_PACE / cycles, 1)
         for_dma = sum(traffic.channel_waits.get(channel, 0) for channel in _DMA_CHANNELS)
         for_others = sum(traffic.channel_waits.values()) - for_dma

@@ -10,6 +10,7 @@ from spulab.isa.processor import Processor
 from spulab.isa.program import LOCAL_STORE_SIZE, Program
 from spulab.isa.prototypes import Prototype
 from spulab.simulator import watchdog
+from spulab.simulator.backtrace import with_backtrace
 from spulab.simulator.checkpoint import Checkpoint
 from spulab.simulator.code_map import CodeMap, Loaded
 from spulab.simulator.hooks import Greeting, Hook, Hooks
@@ -23,14 +24,14 @@ from spulab.simulator.system.seam import Topic
 from spulab.simulator.timing.hazards import Exposure
 from spulab.simulator.timing.step import Pipeline, interrupted, longest_memory
 from spulab.simulator.timing.tally import Tally
-from spulab.simulator.timing.traversals import State, Traversal, traversal
+from spulab.simulator.timing.traversals import Count, State, Traversal, traversal
 from spulab.simulator.trace import LONGEST_TRACE
 from spulab.support.errors import SpuError
 
 RETURN_ADDRESS = LOCAL_STORE_SIZE - 16
 """What `$0` holds at the start of a run. It lies above the stack, where no program has code."""
 
-Reason = Literal["return", "exit", "stop", "blocked", "breakpoint", "step", "hook"]
+Reason = Literal["return", "exit", "stop", "blocked", "breakpoint", "step", "hook", "error"]
 
 WORK_BETWEEN_LOOKS = 20_000
 """In interpreted instructions, or their worth in translated code."""
@@ -102,7 +103,8 @@ class Driver:
         self.epoch += self.cycles
         self.cycles = 0
         self.held = 0
-        """Cycles that the next instruction waits beyond its own: it was stopped, or an interrupt ended a wait."""
+        """Cycles that the next instruction waits beyond its own: it was stopped, or an interrupt
+        ended a wait."""
         self.last_step: int | None = None
         """The run pauses once `traced_instructions` has reached this."""
         self.checkpoint: Checkpoint | None = None
@@ -163,6 +165,8 @@ class Driver:
             else:
                 self.chip.catch_up(self.now - 1)
             return ending
+        except SpuError as error:
+            raise self.with_backtrace(error) from error.__cause__
         finally:
             self.running = False
             self.settle()
@@ -211,8 +215,15 @@ class Driver:
     def interrupt(self, waited: int) -> None:
         channels = self.system.channels.state
         channels.return_address, channels.interrupts_on = self.pc, False
-        self.state = State.of(self.cpu, interrupted(self.cpu, self.state.pipeline), Exposure())
+        delay = self.next_issue() - self.held - (self.now - 1)
+        self.state = State.of(self.cpu, interrupted(self.cpu, self.state.pipeline, delay), Exposure())
         self.pc, self.held, self.greeted = 0, self.held + waited, Greeting.NOTHING
+
+    @property
+    def executed(self) -> int:
+        """The instructions of this run so far."""
+        self.settle()
+        return self.tally.totals()[Count.EXECUTED]
 
     def next_issue(self) -> int:
         """The cycle in which the next instruction is ready."""
@@ -345,6 +356,12 @@ class Driver:
     def error(self, cause: str, address: int, notes: tuple[str, ...] = ()) -> SpuError:
         line = self.program.lines.get(address)
         return SpuError(f"{cause}, at {self.program.describe(address)}", line and line.location, notes)
+
+    def with_backtrace(self, error: SpuError) -> SpuError:
+        """A subclass is left as it is, since somebody waits to catch it."""
+        if type(error) is not SpuError:
+            return error
+        return with_backtrace(error, self.program, self.cpu.instructions, self.machine, self.pc)
 
     def hooks_changed(self) -> None:
         self.hooks.changed(self.machine.flags)

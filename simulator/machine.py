@@ -63,6 +63,8 @@ class Machine:
         self.stack_marks = self.arena[STACK_MARKS:HINT_TARGETS].data.cast("q")
         self.synced = bytearray(LOCAL_STORE_SIZE)
         """The local store without what the program has stored since its last `sync`."""
+        self.on_write: Callable[[int, int], None] | None = None
+        """Hears of each range that something other than a store writes."""
         self.saved: bytearray | None = None
         """A copy of the local store to go back to. What comes from outside the SPU reaches it too."""
         self.flag_bytes = self.flags.data
@@ -110,6 +112,8 @@ class Machine:
             self._write_log.append((address, data))
         end = min(address + len(data), LOCAL_STORE_SIZE)
         self.bytes[address:end] = self.synced[address:end] = data[: end - address]
+        if self.on_write:
+            self.on_write(address, end)
         if self.saved is not None:
             self.saved[address:end] = data[: end - address]
         if self.flag_bytes[address >> 4 : end + 15 >> 4].tobytes().strip(_FLAGS_WITHOUT_CODE):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from spulab.isa.abi import FIRST_ARGUMENT, MOST_ARGUMENTS
 from spulab.isa.processor import Processor, ProcessorLike, processor
-from spulab.isa.program import LOCAL_STORE_SIZE, Program, prototype_at
+from spulab.isa.program import LOCAL_STORE_SIZE, Program, prototype_at, symbol_named
 from spulab.simulator.arguments import Argument, Arguments, Placed
 from spulab.simulator.driver import RETURN_ADDRESS, Driver, Ending
 from spulab.simulator.hooks import Greeting, Hook, Registered
@@ -20,7 +20,7 @@ from spulab.simulator.snapshot import Snapshot
 from spulab.simulator.system import Host
 from spulab.simulator.system.chip import Chip
 from spulab.simulator.system.seam import Topic
-from spulab.support.errors import SpuError, did_you_mean
+from spulab.support.errors import SpuError
 
 ENGINES = ("auto", "reference", "jit")
 
@@ -271,6 +271,10 @@ class Spu:
             self._driver.advance(self._max_cycles if max_cycles is None else max_cycles, steps)
         )
 
+    def _failed_run(self) -> Run:
+        """Up to the error that the run has just raised."""
+        return self._report(Ending("error", None, f"failed at {self.program.describe(self.pc)}"))
+
     def _report(self, ending: Ending) -> Run:
         self._driver.resumable = ending.reason not in ("return", "exit")
         for position, placed in self._buffers.items():
@@ -302,10 +306,7 @@ class Spu:
     def _address(self, where: int | str) -> int:
         if not isinstance(where, str):
             return whole_number("an address", where)
-        symbols = self.program.symbols
-        if where not in symbols:
-            raise SpuError(f"the program has no symbol '{where}'{did_you_mean(where, symbols)}")
-        return symbols[where]
+        return symbol_named(self.program, where)
 
     def _span(self, where: int | str, size: int) -> int:
         address = self._address(where)

@@ -24,17 +24,19 @@ Content = str | bytes | Iterable[str]
 class _Touched:
     read: set[object] = field(default_factory=set)
     written: set[object] = field(default_factory=set)
+    names_read: set[str] = field(default_factory=set)
 
 
 _touched: contextvars.ContextVar[_Touched | None] = contextvars.ContextVar("touched", default=None)
 
 
 @contextlib.contextmanager
-def guarding_inputs() -> Iterator[None]:
-    """Within it, no output replaces a file that was read, or an earlier output."""
-    token = _touched.set(_Touched())
+def guarding_inputs() -> Iterator[set[str]]:
+    """Within it, no output replaces a file that was read, or an earlier output. It gathers their names."""
+    touched = _Touched()
+    token = _touched.set(touched)
     try:
-        yield
+        yield touched.names_read
     finally:
         _touched.reset(token)
 
@@ -42,7 +44,9 @@ def guarding_inputs() -> Iterator[None]:
 def note_inputs(paths: Iterable[StrPath]) -> None:
     """For files that something other than `read_bytes` has read."""
     if touched := _touched.get():
-        touched.read.update(map(_identity, paths))
+        names = list(map(os.fspath, paths))
+        touched.read.update(map(_identity, names))
+        touched.names_read.update(names)
 
 
 def _identity(path: StrPath) -> object:

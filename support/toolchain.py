@@ -50,6 +50,10 @@ class Toolchain:
             return sibling
         return Path(self.run("gcc", f"-print-prog-name={name}").strip())
 
+    @functools.cached_property
+    def has_cpp(self) -> bool:
+        return os.path.isabs(self.run("gcc", "-print-file-name=libstdc++.a").strip())
+
     def run(self, name: str, *arguments: Argument, folder: Path | None = None) -> str:
         """Runs a tool and gives its standard output. If it fails, its complaint becomes a SpuError."""
         return self.communicate(name, *arguments, folder=folder)[0]

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from spulab.commands.options import inputs
 from spulab.commands.options import machine as options
-from spulab.support.files import write_atomically
+from spulab.support.errors import SpuError
+from spulab.support.files import write_all_atomically, write_atomically
 
 if TYPE_CHECKING:
-    from spulab.simulator.run import Run
+    from spulab.commands.options.setup import Outcome, Setup
+    from spulab.commands.reports.dumps import Dumps
+    from spulab.simulator.cell import Cell
+    from spulab.simulator.spu import Spu
 
-_AFTERWARDS = "After the run"
+_AFTERWARDS, _TRACE = "After the run", "Tracing"
+_FAILED = 2
 
 DumpRegOption = Annotated[
     list[str] | None,
@@ -53,6 +59,31 @@ def run(
     profile: Annotated[
         bool, typer.Option("--profile", help="Show cycles and stalls by function and by source line.")
     ] = False,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Check the call as the pytest fixture does: the ABI, bounds and more."),
+    ] = False,
+    trace: Annotated[
+        bool,
+        typer.Option(
+            "--trace", help="Print each instruction, its cycle and its result.", rich_help_panel=_TRACE
+        ),
+    ] = False,
+    trace_cycles: Annotated[
+        str | None,
+        typer.Option(metavar="FIRST:LAST", help="Trace only these cycles.", rich_help_panel=_TRACE),
+    ] = None,
+    trace_last: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Trace only the last N instructions.", rich_help_panel=_TRACE),
+    ] = None,
+    lanes: Annotated[
+        str,
+        typer.Option(
+            metavar="FORMAT", help="words, halfwords, bytes, ints, floats or doubles.", rich_help_panel=_TRACE
+        ),
+    ] = "words",
+    spus: options.SpusOption = None,
     cpu: options.CpuOption = "cbe",
     engine: options.EngineOption = "auto",
     max_cycles: options.MaxCyclesOption = None,
@@ -68,7 +99,9 @@ def run(
     perfetto: Annotated[
         Path | None,
         typer.Option(
-            metavar="OUT.json", help="Write the calls and stalls for Perfetto.", rich_help_panel=_AFTERWARDS
+            metavar="OUT.json",
+            help="Write the calls, stalls and transfers for Perfetto.",
+            rich_help_panel=_AFTERWARDS,
         ),
     ] = None,
     include: inputs.Include = None,
@@ -80,13 +113,21 @@ def run(
 
     The program's output goes to standard output, and its status becomes the exit status.
     """
-    from spulab.commands.reports.dumps import Dumps
-    from spulab.commands.reports.profile import profile_lines
+    from spulab.commands.options import values
+    from spulab.commands.options.setup import Setup, blame
+    from spulab.commands.reports.dumps import dumps_for
+    from spulab.commands.reports.trace import trace_lines
+    from spulab.debug.lanes import lanes_named
+    from spulab.debug.rerun import Rerun, spus_of
     from spulab.isa.processor import processor
-    from spulab.simulator.run import grouped
 
-    model = processor(cpu)
-    setup = options.Setup(
+    model, spell = processor(cpu), lanes_named(lanes)
+    with blame("--trace-cycles", trace_cycles or ""):
+        cycles = None if trace_cycles is None else values.cycles(trace_cycles)
+    trace = trace or cycles is not None or trace_last is not None
+    if check and (call is None or spus or trace):
+        raise SpuError("--check needs --call, and goes with neither --spus nor --trace")
+    setup = Setup(
         call=call,
         arg=arg,
         cpu=model,
@@ -98,65 +139,82 @@ def run(
         mailbox=mailbox,
         signal=signal,
         host_folder=host_folder,
+        spus=spus,
     )
     program = inputs.load_program(files, include, define, defsym, cflags, cpu=model)
-    spu = setup.machine(program, stdout=None if as_json else getattr(sys.stdout, "buffer", None))
-    dumps = Dumps(spu, dump_reg or (), dump_mem or (), dump_main_mem or ())
-    inputs.refuse_to_overwrite([perfetto, *dumps.files], files)
-    try:
-        outcome = setup.start(spu, trace=perfetto is not None)
-    except BaseException:
-        # There will be no report to carry what the program has printed so far.
-        sys.stderr.buffer.write(spu.host.stdout)
-        raise
-    if as_json:
-        output = spu.host.stdout.decode("utf-8", "backslashreplace")
-        report = outcome.to_dict() | dumps.to_dict(outcome) | {"output": output}
-        print(json.dumps(report | ({"profile": outcome.profile.to_dict()} if profile else {}), indent=2))
+    machine = setup.machine_or_cell(program, stdout=None if as_json else getattr(sys.stdout, "buffer", None))
+    dumps = dumps_for(spus_of(machine), dump_reg, dump_mem, dump_main_mem)
+    outputs = [perfetto, *(file for own in dumps for file in own.files)]
+    inputs.refuse_to_overwrite(outputs, files)
+    if check:
+        outcome = _checked(setup, spus_of(machine)[0])
     else:
-        print(*grouped(outcome.warnings), *_report(outcome), *dumps.lines(outcome), sep="\n", file=sys.stderr)
-        if profile:
-            print(*profile_lines(outcome), sep="\n", file=sys.stderr)
-    options.require_proper_end(outcome)
-    inputs.refuse_to_overwrite([perfetto, *dumps.files], files)  # An --arg may have read one of them.
-    dumps.save()
+        setup.prepare(machine, trace=perfetto is not None)
+        rerun = Rerun(machine) if trace else None
+        with rerun.recording() if rerun else contextlib.nullcontext():
+            outcome = setup.finish(machine)
+        if rerun:
+            for number, each in enumerate(outcome.runs):
+                for line in trace_lines(rerun, number, each, cycles, trace_last, spell):
+                    print(f"SPU {number}  {line}" if spus else line, file=sys.stderr)
+    if outcome.error:
+        print(outcome.error if outcome.error.location else f"spulab: {outcome.error}", file=sys.stderr)
+    if as_json:
+        print(json.dumps(_as_json(machine, outcome, dumps, profile), indent=2))
+    else:
+        print(*_as_text(machine, outcome, dumps, profile), sep="\n", file=sys.stderr)
+    if outcome.error:
+        raise typer.Exit(_FAILED)
+    inputs.refuse_to_overwrite(outputs, files)  # An --arg may have read one of them.
+    write_all_atomically({file: data for own in dumps for file, data in own.contents().items()})
     if perfetto:
         from spulab.explore.perfetto import perfetto_json
 
-        write_atomically(perfetto, perfetto_json(outcome))
-    if outcome.reason == "exit" and outcome.code:
-        # A PS3's status has 32 bits. One that is not zero must not become a success.
-        raise typer.Exit(outcome.code & 0xFF or 1)
+        write_atomically(perfetto, perfetto_json(outcome.runs))
+    for each in outcome.runs:
+        if each.reason == "exit" and each.code:
+            # A PS3's status has 32 bits. One that is not zero must not become a success.
+            raise typer.Exit(each.code & 0xFF or 1)
 
 
-def _report(run: Run) -> Iterator[str]:
-    from spulab.commands.reports.dumps import quadword
+def _checked(setup: Setup, spu: Spu) -> Outcome:
+    from spulab.commands.options.setup import Outcome
+    from spulab.regression.checked_call import checked_call
 
-    def row(name: str, count: int, remark: str) -> str:
-        width = len(f"{max(run.call_cycles or run.cycles, run.stack_peak):,}") + 2
-        return f"{name:<13}{count:>{width},}  {remark}".rstrip()
+    assert setup.call is not None
+    function = setup.call if setup.call in spu.program.symbols else setup.first_address(spu.program)
+    arguments, set_registers = setup.arguments(spu.program), setup.set_registers(spu)
+    try:
+        return Outcome([checked_call(spu, function, arguments, set_registers=set_registers)], None)
+    except SpuError as error:
+        return Outcome([spu._failed_run()], error)
 
-    def share(count: int) -> str:
-        return f"{count / max(run.cycles, 1):.0%}"
 
-    if run.reason == "return":
-        yield f"returned {run.returned}: $3 = {quadword(run.result)}"
-    else:
-        yield run.message
-    yield row(
-        "cycles", run.cycles, f"{run.cycles / run.cpu.clock_mhz:,.3f} us on the model of {run.cpu.name}"
-    )
-    if run.call_cycles is not None:
-        yield row("call_cycles", run.call_cycles, "with the call and the return")
-    even, odd = run.pipes
-    yield row(
-        "instructions",
-        run.instructions,
-        f"even pipe {even:,} ({share(even)}), odd pipe {odd:,} ({share(odd)})",
-    )
-    yield row("dual issues", run.dual_issues, f"{share(run.dual_issues)} of cycles")
-    causes = ", ".join(f"{cause} {cycles:,}" for cause, cycles in run.stalls.items() if cycles)
-    yield row("stall cycles", run.stall_cycles, causes)
-    misses = ", ".join(f"{cause} {count:,}" for cause, count in run.mispredict_causes.items() if count)
-    yield row("branches", run.branches, f"{run.mispredicts:,} mispredicted" + (misses and f": {misses}"))
-    yield row("stack", run.stack_peak, "bytes at its peak")
+def _as_json(machine: Spu | Cell, outcome: Outcome, dumps: Sequence[Dumps], profile: bool) -> dict[str, Any]:
+    from spulab.simulator.cell import Cell
+
+    reports = [
+        run.to_dict() | own.to_dict(run) | ({"profile": run.profile.to_dict()} if profile else {})
+        for run, own in zip(outcome.runs, dumps, strict=True)
+    ]
+    report = machine.to_dict() | {"spus": reports} if isinstance(machine, Cell) else reports[0]
+    report["output"] = machine.host.stdout.decode("utf-8", "backslashreplace")
+    return report | ({"error": str(outcome.error)} if outcome.error else {})
+
+
+def _as_text(machine: Spu | Cell, outcome: Outcome, dumps: Sequence[Dumps], profile: bool) -> Iterator[str]:
+    from spulab.commands.reports.profile import profile_lines
+    from spulab.commands.reports.run import chip_line, run_lines
+    from spulab.simulator.cell import Cell
+    from spulab.simulator.run import grouped
+
+    for number, (run, own) in enumerate(zip(outcome.runs, dumps, strict=True)):
+        if isinstance(machine, Cell):
+            yield f"SPU {number}:"
+        yield from (*grouped(run.warnings), *run_lines(run), *own.lines(run))
+        if profile:
+            yield from profile_lines(run)
+        if isinstance(machine, Cell):
+            yield ""
+    if isinstance(machine, Cell):
+        yield chip_line(machine)

@@ -122,9 +122,10 @@ def schedule(
         if call is None:
             scheduled = schedule_together(subjects, request, settings)
         else:
+            from spulab.commands.options.setup import Setup
             from spulab.scheduling.measured import runnable, schedule_for_run
 
-            setup = machine.Setup(
+            setup = Setup(
                 call=call,
                 arg=arg,
                 cpu=model,

@@ -178,6 +178,9 @@ class Listing:
         by_address = {row.instruction.address: row.instruction for row in stretch.rows}
         for found, loop in stretch.loops:
             yield from self._loop_lines(found, loop, by_address)
+        for hint, branch, lacking in _near_hints(by_address, self._cpu):
+            near = f"{lacking} instruction{'s' * (lacking > 1)} too near"
+            yield f"The hint at {self._place(hint)} is {near}: the branch at {self._place(branch)} misses it once"
 
     def _loop_lines(
         self, found: FoundLoop, loop: LoopAnalysis, code: dict[int, Instruction]
@@ -206,6 +209,16 @@ class Listing:
     def _place(self, line: Line) -> str:
         source = self._program.lines.get(line.address)
         return str(source.location) if source else self._program.describe(line.address)
+
+
+def _near_hints(code: dict[int, Instruction], cpu: Processor) -> Iterator[tuple[Line, Line, int]]:
+    """Each hint that does not count yet when the code runs straight on to its branch, and by how much."""
+    for hint in (Line.of(each) for each in code.values() if each.definition.flow is Flow.HINT):
+        if hint.branch in code and hint.branch > hint.address:
+            between = range(hint.address + 4, hint.branch, 4)
+            lacking = cpu.hint_distance - len(between)
+            if lacking > 0 and all(at in code and not code[at].definition.flow.is_branch for at in between):
+                yield hint, Line.of(code[hint.branch]), lacking
 
 
 def as_written(program: Program, instruction: Instruction) -> str:

@@ -1,25 +1,25 @@
-"""A run's calls and stalls in the Trace Event format, which Perfetto opens."""
+"""A run's calls, stalls and transfers in the Trace Event format, which Perfetto opens."""
 
 from __future__ import annotations
 
 import functools
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from spulab.explore.structure import calls
+from spulab.explore.structure import calls, lanes_of
 from spulab.simulator.run import Run
 from spulab.simulator.timing.step import TIMING_MODEL_VERSION
 from spulab.simulator.timing.traversals import STALLS, Traversal, Wait
 
 PERFETTO_FORMAT_VERSION = 1
-MOST_STALLS = MOST_CALLS = 500_000
-"""Past this many, the longest are kept: Perfetto cannot open a file of gigabytes."""
+MOST_EVENTS = 500_000
+"""Of each kind. Past this many, the longest are kept: Perfetto cannot open a file of gigabytes."""
 
-_CALLS, _STALLS = 1, 2
+_CALLS, _STALLS, _TRANSFERS = 1, 2, 3
 _json = functools.partial(json.dumps, separators=(",", ":"))
 
 
@@ -40,56 +40,88 @@ class _Longest:
         return length > self.shortest
 
 
-def perfetto_json(run: Run) -> Iterator[str]:
-    """The file, in parts. Perfetto's unit is time, so one cycle is shown as one microsecond."""
-    names = [
-        {
-            "ph": "M",
-            "pid": 1,
-            "name": "process_name",
-            "args": {"name": f"SPU ({run.cpu.name}), 1 us = 1 cycle"},
-        },
-        {"ph": "M", "pid": 1, "tid": _CALLS, "name": "thread_name", "args": {"name": "calls"}},
-        {"ph": "M", "pid": 1, "tid": _STALLS, "name": "thread_name", "args": {"name": "stalls"}},
-    ]
-    yield '{"traceEvents":' + _json(names).removesuffix("]")
-
-    longest_calls = _Longest(Counter(len(call.cycles) for call in calls(run)), MOST_CALLS)
-    name_at = functools.cache(lambda address: run.program.function_at(address) or f"{address:#x}")
-    kept = [call for call in calls(run) if longest_calls.takes(len(call.cycles))]
-    for address, executed, cycles in sorted(
-        kept, key=lambda call: (call.executed.start, -call.executed.stop)
-    ):
-        yield _event(_CALLS, name_at(address), cycles.start, len(cycles), {"instructions": len(executed)})
-    del kept
-
-    counts = Counter(run.trace.traversals())
-    stalls = {traversal: list(_stalls(run, traversal)) for traversal in counts}
-    lengths: Counter[int] = Counter()
-    for traversal, count in counts.items():
-        for _, length, _, _ in stalls[traversal]:
-            lengths[length] += count
-    longest_stalls, cycle = _Longest(lengths, MOST_STALLS), 0
-    for traversal in run.trace.traversals():
-        for start, length, cause, details in stalls[traversal]:
-            if longest_stalls.takes(length):
-                yield _event(_STALLS, cause, cycle + start, length, details)
-        cycle += traversal.cycles
-
+def perfetto_json(runs: Sequence[Run]) -> Iterator[str]:
+    """The file, in parts, with a process for each SPU. Perfetto's unit is time, so a cycle is a
+    microsecond."""
+    left_out = Counter(stalls_left_out=0, calls_left_out=0, transfers_left_out=0)
+    for number, run in enumerate(runs):
+        spu = f"SPU {number}" if len(runs) > 1 else "SPU"
+        tracks = _Tracks(run, number + 1, len(runs), left_out)
+        names = {0: f"{spu} ({run.cpu.name}), 1 us = 1 cycle", _CALLS: "calls", _STALLS: "stalls"}
+        yield ("," if number else '{"traceEvents":[') + ",".join(map(tracks.name, names.items()))
+        yield from tracks.calls()
+        yield from tracks.stalls()
+        yield from tracks.transfers()
     about = {
         "version": PERFETTO_FORMAT_VERSION,
-        "cpu": run.cpu.name,
+        "cpu": runs[0].cpu.name,
         "timing_model": TIMING_MODEL_VERSION,
-        "stalls_left_out": longest_stalls.left_out,
-        "calls_left_out": longest_calls.left_out,
     }
-    yield f'],"otherData":{_json(about)}}}'
+    yield f'],"otherData":{_json(about | dict(left_out))}}}'
 
 
-def _event(track: int, name: str, start: int, cycles: int, details: dict[str, Any]) -> str:
-    return "," + _json(
-        {"ph": "X", "pid": 1, "tid": track, "name": name, "ts": start, "dur": cycles, "args": details}
-    )
+class _Tracks:
+    def __init__(self, run: Run, process: int, spus: int, left_out: Counter[str]) -> None:
+        self._run, self._process, self._left_out = run, process, left_out
+        self._most = MOST_EVENTS // spus
+
+    def name(self, named: tuple[int, str]) -> str:
+        """Track 0 stands for the process."""
+        track, name = named
+        what = {"tid": track, "name": "thread_name"} if track else {"name": "process_name"}
+        return _json({"ph": "M", "pid": self._process, **what, "args": {"name": name}})
+
+    def calls(self) -> Iterator[str]:
+        run = self._run
+        longest = self._longest("calls", Counter(len(call.cycles) for call in calls(run)))
+        name_at = functools.cache(lambda address: run.program.function_at(address) or f"{address:#x}")
+        kept = [call for call in calls(run) if longest.takes(len(call.cycles))]
+        kept.sort(key=lambda call: (call.executed.start, -call.executed.stop))
+        for address, executed, cycles in kept:
+            yield self._event(
+                _CALLS, name_at(address), cycles.start, len(cycles), {"instructions": len(executed)}
+            )
+
+    def stalls(self) -> Iterator[str]:
+        counts = Counter(self._run.trace.traversals())
+        stalls = {traversal: list(_stalls(self._run, traversal)) for traversal in counts}
+        lengths: Counter[int] = Counter()
+        for traversal, count in counts.items():
+            for _, length, _, _ in stalls[traversal]:
+                lengths[length] += count
+        longest, cycle = self._longest("stalls", lengths), 0
+        for traversal in self._run.trace.traversals():
+            for start, length, cause, details in stalls[traversal]:
+                if longest.takes(length):
+                    yield self._event(_STALLS, cause, cycle + start, length, details)
+            cycle += traversal.cycles
+
+    def transfers(self) -> Iterator[str]:
+        """Those that are under way together get a track each."""
+        transfers = self._run._traffic.transfers or []
+        longest = self._longest("transfers", Counter(each.done - each.issued for each in transfers))
+        kept = [each for each in transfers if longest.takes(each.done - each.issued)]
+        named: set[int] = set()
+        for each, lane in zip(kept, lanes_of(kept), strict=True):
+            if lane not in named:
+                named.add(lane)
+                yield "," + self.name((_TRANSFERS + lane, f"transfers {lane}"))
+            details = {
+                "tag": each.tag,
+                "bytes": each.size,
+                "local": hex(each.local),
+                "effective": hex(each.effective),
+            }
+            yield self._event(_TRANSFERS + lane, each.command, each.issued, each.done - each.issued, details)
+
+    def _longest(self, what: str, lengths: Mapping[int, int]) -> _Longest:
+        longest = _Longest(lengths, self._most)
+        self._left_out[f"{what}_left_out"] += longest.left_out
+        return longest
+
+    def _event(self, track: int, name: str, start: int, cycles: int, details: dict[str, Any]) -> str:
+        place = {"ph": "X", "pid": self._process, "tid": track}
+        return "," + _json(place | {"name": name, "ts": start, "dur": cycles, "args": details})
 
 
 def _stalls(run: Run, traversal: Traversal) -> Iterator[tuple[int, int, str, dict[str, str]]]:

@@ -1,16 +1,15 @@
-"""A traced run, together with the value that each instruction wrote."""
+"""A traced run, and the means to get the values of any part of it."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from spulab.isa.instruction_set import InstructionSet
-from spulab.simulator.hooks import Hook
+from spulab.debug.excerpt import Excerpt
+from spulab.debug.rerun import Rerun
+from spulab.explore.structure import Structure
 from spulab.simulator.run import Run
-from spulab.simulator.spu import Spu
-from spulab.support.progress import working
 
 LONGEST_VIEW = 4_000_000
 """Instructions. A longer run is shown up to here."""
@@ -20,39 +19,18 @@ LONGEST_VIEW = 4_000_000
 class Recording:
     title: str
     run: Run
-    initial: bytes
-    """The 128 registers before the first instruction, as the host stores their words."""
-    results: bytes
-    """Sixteen bytes like those for each executed instruction; they mean nothing if it writes no register."""
+    rerun: Rerun
+    spu: int = 0
+    error: str = ""
 
+    @functools.cached_property
+    def structure(self) -> Structure:
+        return Structure(self.run)
 
-@functools.cache
-def _written(known: InstructionSet, word: bytes) -> int:
-    instruction = known.decode(int.from_bytes(word, "big"))
-    return (instruction and instruction.write) or 0
-
-
-def record(title: str, spu: Spu, start: Callable[[], Run]) -> Recording:
-    """`start` begins a traced run on `spu`."""
-    registers = spu.regs.data.cast("B")
-    initial, results = bytearray(), bytearray()
-    written, known = 0, spu.cpu.instructions
-
-    def before_each(spu: Spu, address: int, size: int, _: object) -> None:
-        nonlocal written
-        if initial:
-            results.extend(registers[written : written + 16])
-        else:
-            initial.extend(registers)
-        written = 16 * _written(known, spu.mem_read(address, 4))
-        if len(results) == 16 * LONGEST_VIEW:
-            spu.emu_stop()
-
-    handle = spu.hook_add(Hook.CODE, before_each)
-    try:
-        with working(f"Recording {title}"):
-            run = start()
-    finally:
-        spu.hook_del(handle)
-    results.extend(registers[written : written + 16])
-    return Recording(title, run, bytes(initial), bytes(results[: 16 * run.instructions]))
+    def excerpts(self, spans: Sequence[range]) -> Iterator[Excerpt]:
+        """They cover these spans of instructions, which are in rising order."""
+        cycles = self.run.trace.cycles
+        # From the instruction before, since the first may have begun to wait straight after that.
+        return self.rerun.excerpts(
+            self.spu, [range(int(cycles[max(s.start - 1, 0)]), int(cycles[s.stop - 1]) + 1) for s in spans]
+        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from spulab.isa.instruction_set import Flow, Instruction
 from spulab.simulator.run import Run
+from spulab.simulator.system.traffic import Transferred
 
 
 class Call(NamedTuple):
@@ -72,6 +73,15 @@ def calls(run: Run, note_jump: Callable[[_Frame, int, int, int], None] | None = 
         index, cycle = index + len(traversal.instructions), cycle + traversal.cycles
         branch = traversal.instructions[-1] if traversal.taken else None
     yield from leave(0, run.cycles)
+
+
+def lanes_of(transfers: Iterable[Transferred]) -> Iterator[int]:
+    """For each, the first lane of a drawing that is free when it is issued."""
+    free_at: list[int] = []
+    for each in transfers:
+        lane = next((lane for lane, cycle in enumerate(free_at) if cycle <= each.issued), len(free_at))
+        free_at[lane : lane + 1] = [each.done]
+        yield lane
 
 
 class Structure:

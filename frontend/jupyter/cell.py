@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
+from spulab.debug.lanes import LANES
 from spulab.isa.program import Program
 from spulab.jupyter.displays import run_parts
 from spulab.jupyter.markup import Html, code, counted, folded, preformatted, section, table
@@ -16,20 +16,6 @@ from spulab.simulator.spu import Spu
 
 _OPEN_ROWS = 5
 _BUFFER_ROWS = 4
-
-
-def _numbers(layout: str, style: str) -> Callable[[bytes], str]:
-    return lambda quadword: " ".join(format(lane, style) for lane in struct.unpack(layout, quadword))
-
-
-LANES: Mapping[str, Callable[[bytes], str]] = {
-    "words": _numbers(">4I", "08x"),
-    "halfwords": _numbers(">8H", "04x"),
-    "bytes": _numbers("16B", "02x"),
-    "ints": _numbers(">4i", "11d"),
-    "floats": _numbers(">4f", "13.7g"),
-    "doubles": _numbers(">2d", "22.15g"),
-}
 
 
 class Cell:

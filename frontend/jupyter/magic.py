@@ -10,10 +10,11 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from spulab.commands.options.machine import Setup, require_proper_end
+from spulab.commands.options.setup import Setup, require_proper_end
+from spulab.debug.lanes import LANES
 from spulab.isa.assembler import assemble
 from spulab.isa.processor import Processor, processor
-from spulab.jupyter.cell import LANES, Cell
+from spulab.jupyter.cell import Cell
 from spulab.simulator.hooks import Hook
 from spulab.simulator.spu import Spu
 from spulab.support.errors import SpuError, shorten

@@ -41,16 +41,29 @@ class Record:
     """Cycles by block. `f` is where the function starts, and `f#2` the next block of it that ran."""
 
     @staticmethod
-    def of(run: Run) -> Record:
-        assert run.call_cycles is not None
-        stalls = {cause: cycles for cause, cycles in run.stalls.items() if cycles}
-        blocks = {name: cost.cycles for name, cost in _named_blocks(run).items()}
+    def of(run: Run, since: Run | None = None) -> Record:
+        """A run that is no call has its `cycles`, or those since it last stopped."""
+        stalls = Counter(run.stalls) - Counter(since.stalls if since else {})
+        before = since.profile.instructions if since else {}
+        blocks = {
+            name: cost.cycles - sum(before[at].cycles for at in _addresses(cost) if at in before)
+            for name, cost in _named_blocks(run).items()
+        }
         return Record(
-            _identity(run.cpu), TIMING_MODEL_VERSION, run.call_cycles, run.instructions, stalls, blocks
+            _identity(run.cpu),
+            TIMING_MODEL_VERSION,
+            run.cycles - since.cycles if since else run.call_cycles or run.cycles,
+            run.instructions - (since.instructions if since else 0),
+            dict(stalls),
+            {name: cycles for name, cycles in blocks.items() if cycles or not since},
         )
 
     def comparable(self, other: Record) -> bool:
         return (self.processor, self.timing_model) == (other.processor, other.timing_model)
+
+
+def _addresses(block: Cost) -> range:
+    return range(block.address, block.address + 4 * block.size, 4)
 
 
 def _identity(cpu: Processor) -> str:
@@ -105,9 +118,9 @@ def owner_of(name: str) -> str:
     return name.rpartition(" ")[0]
 
 
-def describe_change(name: str, old: Record, run: Run) -> str:
+def describe_change(name: str, old: Record, run: Run, since: Run | None = None) -> str:
     """The old and new counts, and the stall causes and blocks in which the difference lies."""
-    new = Record.of(run)
+    new = Record.of(run, since)
     places = {block: _place(run.program, cost.address) for block, cost in _named_blocks(run).items()}
     counts = f"{name}: call_cycles was {old.call_cycles:,} and is {new.call_cycles:,}"
     if old.timing_model != new.timing_model:

@@ -62,10 +62,11 @@ class _Outcome:
 
 def checked_call(
     spu: Spu,
-    function: str,
+    function: str | int,
     arguments: Sequence[Argument],
     skip: Collection[str] = (),
     set_registers: Collection[int] = (),
+    max_cycles: int | None = None,
 ) -> Run:
     """As `spu.call`, but a fault is a SpuError at the instruction that has it.
 
@@ -75,18 +76,20 @@ def checked_call(
     for name in skip:
         if name not in CHECKS:
             raise SpuError(f"there is no check '{name}'; the checks are {', '.join(CHECKS)}")
-    return _CheckedCall(spu, function, arguments, set(CHECKS) - set(skip), set_registers).run()
+    return _CheckedCall(spu, function, arguments, set(CHECKS) - set(skip), set_registers, max_cycles).run()
 
 
 class _CheckedCall:
     def __init__(
         self,
         spu: Spu,
-        function: str,
+        function: str | int,
         values: Sequence[Argument],
         checks: set[str],
         set_registers: Collection[int],
+        max_cycles: int | None,
     ) -> None:
+        self._max_cycles = max_cycles
         self._spu, self._function, self._checks = spu, function, checks
         self._prototype = prototype_at(spu.program, spu._code_address(function))
         arguments = Arguments(RETURN_ADDRESS - GAP, self._symbol, wide=False, prototype=self._prototype)
@@ -185,7 +188,7 @@ class _CheckedCall:
         if "bounds" not in self._checks:
             fences.remove()
         try:
-            outcome.run = run = spu.resume(steps=MOST_INSTRUCTIONS)
+            outcome.run = run = spu.resume(steps=MOST_INSTRUCTIONS, max_cycles=self._max_cycles)
             if run.reason == "return" and "bounds" in self._checks:
                 fences.look_for_other_writers(before, self._memory())
             if fences.breach:

@@ -16,11 +16,24 @@ import pytest
 
 if TYPE_CHECKING:
     from spulab.regression.baseline import Record
-    from spulab.regression.fixture import SpuFixture
-    from spulab.simulator.run import Run
+    from spulab.regression.fixture import Pinned, SpuFixture
 
 FIXTURE: pytest.StashKey[SpuFixture] = pytest.StashKey()
 _HOW_TO_UPDATE = "If that is intended, run pytest --spu-update."
+
+
+class Repeater:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "call" and report.failed and FIXTURE in item.stash:
+            from spulab.regression.fixture import last_attempt
+
+            if attempt := last_attempt(item.stash[FIXTURE]):
+                report.sections.append(("To repeat the last run in the debugger", attempt.command()))
+        return report
 
 
 class Comparer:
@@ -49,16 +62,15 @@ class Comparer:
         return changes and [*changes, f"The baseline is {path}. {_HOW_TO_UPDATE}"]
 
 
-def _changes(records: Mapping[str, Record], test: str, runs: Mapping[str, Run]) -> Iterator[str]:
+def _changes(records: Mapping[str, Record], test: str, runs: Mapping[str, Pinned]) -> Iterator[str]:
     from spulab.regression import baseline
 
-    for name, run in runs.items():
+    for name, pinned in runs.items():
+        new = baseline.Record.of(*pinned)
         if name not in records:
-            yield f"{name}: call_cycles is {run.call_cycles:,}, and is not in the baseline"
-        elif records[name].call_cycles != run.call_cycles or not records[name].comparable(
-            baseline.Record.of(run)
-        ):
-            yield baseline.describe_change(name, records[name], run)
+            yield f"{name}: call_cycles is {new.call_cycles:,}, and is not in the baseline"
+        elif records[name].call_cycles != new.call_cycles or not records[name].comparable(new):
+            yield baseline.describe_change(name, records[name], *pinned)
     for name in records:
         if name not in runs and baseline.owner_of(name) == test:
             yield f"{name}: in the baseline, but the test no longer makes this call"
@@ -109,7 +121,7 @@ class Updater:
             if FIXTURE in item.stash:
                 from spulab.regression.baseline import Record
 
-                records = {name: dataclasses.asdict(Record.of(run)) for name, run in _runs(item).items()}
+                records = {name: dataclasses.asdict(Record.of(*run)) for name, run in _runs(item).items()}
             vars(report)["spu_update"] = {
                 "baseline": str(_baseline_path(item)),
                 "test": _test_name(item),
@@ -190,7 +202,7 @@ def _test_name(item: pytest.Item) -> str:
     return f"{_class_name(item)}::{item.name}".removeprefix("::")
 
 
-def _runs(item: pytest.Item) -> dict[str, Run]:
+def _runs(item: pytest.Item) -> dict[str, Pinned]:
     from spulab.regression.baseline import call_name
     from spulab.regression.fixture import pinned_runs
 

@@ -52,6 +52,7 @@ class Replay:
         self._spu.host._files.journal = None
         left = self._hooks.registered if self._left is None else self._left
         self._install({handle: self._users.get(handle, hook) for handle, hook in left.items()})
+        self._left = None
 
     def rewind(self) -> None:
         if self._left is None:

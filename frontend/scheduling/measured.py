@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from spulab.commands.options.machine import Setup, require_proper_end
+from spulab.commands.options.setup import Setup, require_proper_end
 from spulab.isa.processor import Processor
 from spulab.isa.program import Program, prototype_at
 from spulab.kernels.packaging.build import build

@@ -24,11 +24,13 @@ from spulab.support.errors import Location, SpuError
 from spulab.support.files import note_inputs, read_bytes
 from spulab.support.toolchain import HOW_TO_GET, Toolchain, find_toolchain, require_toolchain
 
-C_SUFFIXES = (".c", ".i", ".cc", ".cpp", ".cxx")
+CPP_SUFFIXES = (".cc", ".cpp", ".cxx")
+C_SUFFIXES = (".c", ".i", *CPP_SUFFIXES)
 DEFAULT_CFLAGS = ("-O2", "-g")
 """`-g` gives the instructions their source lines and the functions their prototypes, and changes no code."""
 
-_FLAGS_FOR_GNU_LD = ("-Wl,", "-Xlinker", "-T")
+_FLAGS_FOR_GNU_LD = ("-Wl,", "-Xlinker", "-T", "-flto")
+_CPP_RUNTIME = ("_Z", "__cxa_", "__gxx_", "__dynamic_cast")
 _COMPILERS_MARK = re.compile(rb'\.ident\s+"GCC')
 
 
@@ -61,13 +63,16 @@ def _load(names: list[str], options: SourceOptions, flags: list[str], allow_unde
     if any(flag.startswith(_FLAGS_FOR_GNU_LD) for flag in flags):
         toolchain = require_toolchain("linking with GNU ld's options")
         symbols = [f"-Wa,--defsym,{name}={value}" for name, value in options.defsyms.items()]
-        return read_executable(compile_c(toolchain, names, options, [*flags, *symbols, "-lm"]), names[0])
+        libraries = ["-lstdc++", "-lm"] if toolchain.has_cpp else ["-lm"]
+        return read_executable(compile_c(toolchain, names, options, [*flags, *symbols, *libraries]), names[0])
     inputs: list[ObjectFile | Archive] = []
     compiled = False
     for name in names:
         data = read_bytes(name)
         if is_elf(data) and len(names) == 1 and ElfFile(data, name).header.type != ET_REL:
             return read_executable(data, name)
+        if b"__gnu_lto_slim" in data and (is_elf(data) or data.startswith(ARCHIVE_MAGIC)):
+            return _load(names, options, [*flags, "-flto"], allow_undefined)  # It has no machine code yet.
         if name.endswith(C_SUFFIXES):
             data = compile_c(
                 require_toolchain("compiling C", Location(name)), [name], options, [*flags, "-c"]
@@ -108,6 +113,10 @@ def compile_c(
     toolchain: Toolchain, names: Sequence[str], options: SourceOptions, flags: Sequence[str]
 ) -> bytes:
     """What spu-gcc makes of the files: an object with `-c`, assembly with `-S`. It may print warnings."""
+    if any(name.endswith(CPP_SUFFIXES) for name in names) and not toolchain.has_cpp:
+        raise SpuError(
+            f"{toolchain.gcc} has no C++; `spulab toolchain` builds one that has", Location(names[0])
+        )
     arguments = [
         *DEFAULT_CFLAGS,
         *(f"-I{os.fspath(folder) or '.'}" for folder in options.include_dirs),
@@ -153,7 +162,8 @@ def _link_with_runtime(inputs: list[ObjectFile | Archive], flags: list[str], com
                 note = f"If it is the C library's, that comes with spu-gcc. {HOW_TO_GET}"
                 raise SpuError(error.cause, error.location, (*error.notes, note)) from None
             raise
-    recipe = toolchain.link_recipe(flags)
+    is_cpp = any(symbol.name.startswith(_CPP_RUNTIME) and symbol.name not in defined for symbol in symbols)
+    recipe = toolchain.link_recipe([*flags, "-lstdc++"] if is_cpp and toolchain.has_cpp else flags)
     first, last = (
         [read_object(read_bytes(path), os.path.normpath(path)) for path in group if lacks_start]
         for group in (recipe.first, recipe.last)

@@ -106,7 +106,7 @@ class Reference:
         written = self._machine.register_bytes[at : at + 16]
 
         def run() -> int | None:
-            outcome = step.run()
+            outcome = step.run()  # One that has to wait, or fails, does not come back.
             values.extend(written)
             return outcome
 

@@ -227,7 +227,7 @@ class Channels:
     def _command(self, word: int, cycle: int, address: int) -> Reply:
         if word & 0xFFFF in _READS_MEMORY and not self.has_code_hooks and self.only_polls(address):
             _, high, low, _, _ = self.machine.dma_parameters.tolist()
-            message = f"blocked on the address {high << 32 | low:#x}, which it polls and nothing changes"
+            message = f"blocked: nothing changes the address {high << 32 | low:#x} that it polls"
             if reply := self._polling(Pause("blocked", _COMMAND, message)):
                 return reply
         self.mfc.issue(word, cycle, address)

@@ -140,7 +140,8 @@ class Chip:
             return None
         if offset + size > LOCAL_STORE_SIZE and not (offset in SIGNAL_REGISTERS and size == SIGNAL_BYTES):
             raise SpuError(
-                f"{size} bytes at {effective:#x} are neither in SPU {spu}'s local store nor one of its signals"
+                f"{size} bytes at {effective:#x} are neither in SPU {spu}'s local store nor one of
+                its signals"
             )
         return spu
 

@@ -26,16 +26,27 @@ class Journal:
     def __init__(self) -> None:
         self._entries: list[_Entry] = []
         self._next: int | None = None
+        self._goes_on = False
 
     @property
     def is_replaying(self) -> bool:
+        if self._goes_on and self._next == len(self):
+            self._next = None
         return self._next is not None
+
+    @property
+    def position(self) -> int:
+        return len(self) if self._next is None else self._next
 
     def __len__(self) -> int:
         return len(self._entries)
 
     def rewind(self) -> None:
-        self._next = 0
+        self._next, self._goes_on = 0, False
+
+    def seek(self, position: int) -> None:
+        """Answers from its record from here on, and records again once that is used up."""
+        self._next, self._goes_on = position, True
 
     def is_next(self, request: object) -> bool:
         return (

@@ -57,7 +57,8 @@ def serve_stop(channels: Channels, code: int) -> Reply:
 
 
 def takes_as_event(channels: Channels, word: int) -> bool:
-    """For a word for the interrupt mailbox. A Linux program, whose PPE connects no port, means it as it is."""
+    """For a word for the interrupt mailbox. A Linux program, whose PPE connects no port, means it
+    as it is."""
     host = channels.host
     if not host._ports or not host.mailbox or word >> 31:
         return False

@@ -15,6 +15,7 @@ class Transferred(NamedTuple):
     effective: int
     size: int
     issued: int
+    """When its ordering let it start."""
     done: int
 
 
@@ -26,6 +27,7 @@ class Traffic:
     """Both in bytes."""
     lines: int = 0
     """Those that crossed the bus to or from main memory."""
+    last_done: int = 0
     channel_waits: dict[int, int] = field(default_factory=dict)
     tag_waits: dict[int, int] = field(default_factory=dict)
     """Cycles by channel, and those for tag status again by the mask."""
@@ -38,6 +40,7 @@ class Traffic:
             self.got,
             self.put,
             self.lines,
+            self.last_done,
             self.channel_waits.copy(),
             self.tag_waits.copy(),
             None if self.transfers is None else self.transfers.copy(),

@@ -141,11 +141,12 @@ class Transfers:
             traffic.got += transfer.size
         else:
             traffic.put += transfer.size
+        traffic.last_done = max(traffic.last_done, done_at - traffic.start)
         if transfer.peer is None:
             traffic.lines += lines_touched(transfer.effective, transfer.size)
         if traffic.transfers is not None:
             place = transfer.local, transfer.effective, transfer.size
-            times = command.ready_at - traffic.start, done_at - traffic.start
+            times = transfer.start - traffic.start, done_at - traffic.start
             traffic.transfers.append(Transferred(command.opcode.name, command.tag, *place, *times))
 
     def _look_for_races(self, new: Transfer, cycle: int) -> None:

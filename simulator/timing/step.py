@@ -230,10 +230,13 @@ def _gap_after(cpu: Processor, op: Op, miss: Miss | None, taken: bool) -> tuple[
     return (0 if opens_pair else 1), None
 
 
-def interrupted(cpu: Processor, state: Pipeline) -> Pipeline:
-    """Nobody has measured an interrupt, so it is taken to cost what a mispredict costs."""
+def interrupted(cpu: Processor, state: Pipeline, delay: int) -> Pipeline:
+    """Nobody has measured one, so it counts as a mispredicted branch that issues after this delay."""
     return state._replace(
-        gap=cpu.mispredict_penalty, gap_cause=Stall.MISPREDICT, running_on=False, lines_in_hand=LINES_AHEAD
+        gap=delay + cpu.mispredict_penalty,
+        gap_cause=Stall.MISPREDICT,
+        running_on=False,
+        lines_in_hand=LINES_AHEAD,
     )
 
 

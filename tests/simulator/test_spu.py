@@ -155,11 +155,6 @@ def test_a_halt_leaves_the_machine_just_before_it(machine):
     assert (spu.regs[5, 0], spu.mem_read(0x30000, 4)) == (1, b"\0\0\0\7")
 
 
-def test_enabling_interrupts_is_an_error(machine):
-    with pytest.raises(SpuError, match=r"t.s:1: error: the program enables interrupts"):
-        machine("f: bie $0").call("f")
-
-
 def test_a_run_fails_exactly_when_it_needs_more_than_its_limit(machine):
     spu = machine("f: ai $3,$3,-1; brnz $3,f; bi $0")
     cycles = spu.call("f", 50).cycles

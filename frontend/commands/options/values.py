@@ -10,10 +10,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from spulab.isa.program import LOCAL_STORE_SIZE, Program
+from spulab.isa.program import LOCAL_STORE_SIZE, Program, symbol_named
 from spulab.simulator.arguments import Argument, Arguments, Words
 from spulab.simulator.system.memory import MAX_ZEROED_BYTES
-from spulab.support.errors import SpuError, did_you_mean, shorten
+from spulab.support.errors import SpuError, shorten
 from spulab.support.files import read_bytes
 
 _INTEGER = re.compile(r"([-+]?)(?:0x([0-9a-f]+)|0b([01]+)|([0-9]+))", re.IGNORECASE)
@@ -54,6 +54,15 @@ def count(text: str) -> int:
     return int(number)
 
 
+def cycles(text: str) -> range:
+    """FIRST:LAST, with both included. Either may be left out."""
+    first, colon, last = text.partition(":")
+    span = range(count(first or "0"), count(last) + 1 if last else 1 << 62)
+    if not colon or not span:
+        raise SpuError("the form is FIRST:LAST, and the last cycle is not before the first")
+    return span
+
+
 def address(text: str, program: Program) -> int:
     """A number, a symbol, or a symbol with an offset."""
     if text in program.symbols:
@@ -61,9 +70,7 @@ def address(text: str, program: Program) -> int:
     if re.match(r"[-+]?\d", text):
         return integer(text)
     name, offset = re.split(r"(?=[-+])|$", text, maxsplit=1)
-    if name not in program.symbols:
-        raise SpuError(f"the program has no symbol '{name}'{did_you_mean(name, program.symbols)}")
-    return program.symbols[name] + integer(offset or "0")
+    return symbol_named(program, name) + integer(offset or "0")
 
 
 def register(text: str) -> int:

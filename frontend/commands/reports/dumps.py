@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spulab.commands.options import values
-from spulab.commands.options.machine import blame
+from spulab.commands.options.setup import blame
+from spulab.commands.options.spus import NUMBER, for_spu, spans_for_spu
 from spulab.simulator.run import Run
 from spulab.simulator.spu import Spu
 from spulab.support.errors import SpuError
-from spulab.support.files import write_all_atomically
 
 _LONGEST_BUFFER_SHOWN = 256
 
@@ -60,8 +60,8 @@ class Dumps:
     def files(self) -> list[Path]:
         return [span.file for span in self._spans if span.file]
 
-    def save(self) -> None:
-        write_all_atomically({span.file: span.data for span in self._spans if span.file})
+    def contents(self) -> dict[Path, bytes]:
+        return {span.file: span.data for span in self._spans if span.file}
 
     def to_dict(self, run: Run) -> dict[str, Any]:
         spu = self._spu
@@ -104,6 +104,24 @@ class Dumps:
                 yield "local store:" if dump.space == "local" else "main memory:"
                 for at in range(0, len(data), 16):
                     yield f"  {dump.address + at:#07x}  {data[at : at + 16].hex(' ', -4)}"
+
+
+def dumps_for(
+    spus: Sequence[Spu],
+    registers: Sequence[str] | None,
+    local: Sequence[str] | None,
+    main: Sequence[str] | None,
+) -> list[Dumps]:
+    """Main memory goes with the last SPU, unless the option speaks of `{spu}`."""
+    return [
+        Dumps(
+            spu,
+            for_spu(registers, number),
+            spans_for_spu(local, number),
+            spans_for_spu([text for text in main or () if NUMBER in text or spu is spus[-1]], number),
+        )
+        for number, spu in enumerate(spus)
+    ]
 
 
 def quadword(words: Sequence[int]) -> str:

@@ -49,7 +49,7 @@ def _table(run: Run, subject: str, costs: Mapping[str, Cost]) -> Iterator[str]:
     for name, cost in list(costs.items())[:_MOST_ROWS]:
         counts = [f"{count:,}" for count in (cost.instructions, *(cost.stalls[cause] for cause in causes))]
         shown = "".join(character if character.isprintable() else "?" for character in name)
-        rows.append([f"{cost.cycles:,}", f"{cost.cycles / run.cycles:.1%}", *counts, shown])
+        rows.append([f"{cost.cycles:,}", f"{cost.cycles / max(run.cycles, 1):.1%}", *counts, shown])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
     yield ""
     for *numbers, name in rows:

@@ -20,16 +20,49 @@ const LANE_FORMATS = {
 
 function laneCells(words, format) {
   const [size, read] = LANE_FORMATS[format], view = new DataView(new ArrayBuffer(16));
-  if (!words) return [Object.assign(element("td", "", "not recorded in this pass"), { colSpan: 16 / size })];
   words.forEach((word, lane) => view.setInt32(4 * lane, word));
   return Array.from({ length: 16 / size }, (_, lane) => element("td", "", String(read(view, size * lane))));
 }
 
-function showDetails({ run, selected, feeders }) {
+function whyMispredicted(run, branch) {
+  const cause = run.misses[run.miss[branch]], { address } = run.instruction(branch);
+  const hint = cause === "late hint" ? run.findAnywhere(branch, -1, (index) => run.instruction(index).hints === address) : null;
+  return hint === null ? cause : `${cause}, which is ${counted(run.hintDistance - (branch - hint - 1), "instruction")} too near`;
+}
+
+function describePlace(run, index) {
+  const { address, place } = run.instruction(index), loop = run.iterationOf(index), name = run.functionAt(address);
+  return [
+    `Address 0x${hex(address, 1)}${name ? ` in ${name}` : ""}`,
+    loop && `iteration ${grouped(loop.iteration)} of ${grouped(loop.of)} of the loop at ${loop.fold.name}`,
+    place,
+  ].filter(Boolean).join(", ");
+}
+
+function showValues(timeline) {
+  const { run, selected } = timeline, table = document.getElementById("values");
+  const item = run.instruction(selected), excerpt = run.excerptOf(selected), cycle = run.cycle[selected];
+  if (!excerpt) {
+    const advice = `This page does not hold these values. Write it with --values ${cycle}:${cycle + 1000}, or use --watch.`;
+    table.replaceChildren(element("tr", "", element("td", "", isServed ? "…" : advice)));
+    if (isServed) fetchValues(timeline).then((has) => has && timeline.selected === selected && showValues(timeline));
+    return;
+  }
+  const format = document.getElementById("lanes").value;
+  const row = (name, index, register) =>
+    element("tr", "", element("th", "", `${name} $${register}`), ...laneCells(run.words(excerpt, index, register), format));
+  table.replaceChildren(
+    ...[...new Set(item.reads)].map((register) => row("reads", selected, register)),
+    ...(item.write === null ? [] : [row("writes", selected + 1, item.write)]),
+  );
+}
+
+function showDetails(timeline) {
+  const { run, selected } = timeline;
   const about = document.getElementById("about"), table = document.getElementById("values");
   const fold = run.foldOf(selected);
   if (fold) {
-    about.replaceChildren(element("h3", "", "A folded loop"), element("p", "", `${describeFold(run, fold)}. Enter unfolds it.`));
+    about.replaceChildren(element("h3", "", "A folded loop"), element("p", "", `${describeFold(run, fold)}, of the loop at ${fold.name}. Enter unfolds it.`));
     table.replaceChildren();
     return;
   }
@@ -46,17 +79,11 @@ function showDetails({ run, selected, feeders }) {
     lines.push(`${stall ? `Stalled ${counted(stall, "cycle")}` : "Could not pair"}, waiting for ${awaited(run, selected)}` +
       (source === null ? "." : `: ${run.instruction(source).text}, in cycle ${grouped(run.cycle[source])}.`));
   }
-  if (run.miss[selected] >= 0) lines.push(`Mispredicted: ${run.misses[run.miss[selected]]}.`);
-  lines.push(`Address 0x${hex(item.address, 1)}${item.place ? `, ${item.place}` : ""}`);
+  if (source !== null && run.miss[source] >= 0) lines.push(`That branch had: ${whyMispredicted(run, source)}.`);
+  if (run.miss[selected] >= 0) lines.push(`Mispredicted: ${whyMispredicted(run, selected)}.`);
+  lines.push(describePlace(run, selected), ...run.transfersAt(cycle).slice(0, 8).map(describeTransfer));
   about.replaceChildren(element("h3", "", item.text), ...lines.map((line) => element("p", "", line)));
-
-  const format = document.getElementById("lanes").value;
-  const row = (name, index, register) =>
-    element("tr", "", element("th", "", `${name} $${register}`), ...laneCells(run.words(index, register), format));
-  table.replaceChildren(
-    ...[...new Set(item.reads)].map((register) => row("reads", feeders[item.reads.indexOf(register)], register)),
-    ...(item.write === null ? [] : [row("writes", selected, item.write)]),
-  );
+  showValues(timeline);
 }
 
 // The statements that ran, in order of address. The instructions of one statement share a line.

@@ -15,6 +15,12 @@ async function unpack(text) {
   return numbers;
 }
 
+// The registers at some instruction, and what each one from there on wrote.
+async function unpackExcerpt({ first, registers, values }) {
+  values = await unpack(values);
+  return { first, end: first + values.length / 4, registers: await unpack(registers), values };
+}
+
 // The last position in a rising array whose entry is at most `value`, or 0.
 function lastAtMost(array, value) {
   let low = 0, high = array.length;
@@ -30,12 +36,16 @@ class Run {
     const run = Object.assign(new Run(), data);
     for (const [name, text] of Object.entries(data.columns)) run[name] = await unpack(text);
     run.cycle = Float64Array.from(run.cycle);
-    for (const column of [run.which, run.cycle, run.valued]) {
+    for (const column of [run.which, run.cycle]) {
       for (let i = 1; i < column.length; i++) column[i] += column[i - 1];
     }
-    run.code = data.code.map(([address, text, summary, pipe, latency, reads, write, label, place, source]) =>
-      ({ address, text, summary, pipe, latency, reads, write, label, place, source, padding: /^l?nop/.test(text) }));
-    run.folds = data.folds.map(([start, end, passes, name]) => ({ start, end, passes, name, open: false }));
+    run.code = data.code.map(([address, text, summary, pipe, latency, reads, write, label, place, source, hints]) =>
+      ({ address, text, summary, pipe, latency, reads, write, label, place, source, hints, padding: /^l?nop/.test(text) }));
+    run.folds = data.folds.map(([start, end, iterations, name, address]) =>
+      ({ start, end, iterations, name, address, open: false }));
+    run.transfers = data.transfers.map(([command, tag, local, effective, size, issued, done, lane]) =>
+      ({ command, tag, local, effective, size, issued, done, lane }));
+    run.excerpts = await Promise.all(data.excerpts.map(unpackExcerpt));
     run.length = run.which.length;
     run.layOut();
     return run;
@@ -52,11 +62,49 @@ class Run {
     return index;
   }
 
-  // The four words that an instruction wrote, or for -1 that the register began with; null if not recorded.
-  words(index, register) {
-    if (index < 0) return this.initial.subarray(4 * register, 4 * register + 4);
-    const position = lastAtMost(this.valued, index);
-    return this.valued[position] === index ? this.values.subarray(4 * position, 4 * position + 4) : null;
+  excerptOf(index) { return this.excerpts.find(({ first, end }) => first <= index && index < end); }
+
+  // A register's four words before instruction `index`, by an excerpt that reaches up to there.
+  words({ first, registers, values }, index, register) {
+    const at = this.writer(index, register) - first;
+    return at < 0 ? registers.subarray(4 * register, 4 * register + 4) : values.subarray(4 * at, 4 * at + 4);
+  }
+
+  // The first instruction that issues in this cycle or later.
+  indexAt(cycle) {
+    const before = lastAtMost(this.cycle, cycle - 1);
+    return Math.min(before + (this.cycle[before] < cycle), this.length - 1);
+  }
+
+  functionAt(address) { return this.functions.find(([start, end]) => start <= address && address < end)?.[2]; }
+  transfersAt(cycle) { return this.transfers.filter(({ issued, done }) => issued <= cycle && cycle <= done); }
+
+  // The innermost long loop that an instruction runs in, and which iteration that is, from 1.
+  iterationOf(index) {
+    const isHead = (fold, at) => this.instruction(at).address === fold.address;
+    const headBefore = (fold, at) => { while (--at > 0 && !isHead(fold, at)); return at; };
+    for (const fold of this.folds.toReversed()) {
+      const length = (fold.end - fold.start) / fold.iterations;
+      if (index < fold.start - 2 * length || index >= fold.end + length) continue;
+      let iteration = 0;
+      for (let at = headBefore(fold, headBefore(fold, fold.start)); at <= index; at++) iteration += isHead(fold, at);
+      if (iteration) return { fold, iteration: Math.min(iteration, fold.iterations + 3), of: fold.iterations + 3 };
+    }
+    return null;
+  }
+
+  // Where each function first runs, and each long loop.
+  outline() {
+    const seen = new Set(), entries = [];
+    this.which.forEach((which, index) => {
+      const { label } = this.code[which];
+      if (label && !seen.has(label)) { seen.add(label); entries.push({ index, name: label }); }
+    });
+    for (const { start, name, iterations } of this.folds) {
+      if (!seen.has(name)) entries.push({ index: start, name: `loop at ${name}, ${iterations + 3} iterations` });
+      seen.add(name);
+    }
+    return entries.sort((a, b) => a.index - b.index);
   }
 
   // Each row is a cycle, or a folded loop. `rowIndex` is its first instruction, or the one that waits in it.
@@ -105,6 +153,12 @@ class Run {
   // The nearest instruction on show in that direction that passes the test.
   find(index, direction, test) {
     while ((index = this.beside(index, direction)) !== null) if (test(index) && !this.foldOf(index)) return index;
+    return null;
+  }
+
+  // The same, within folds too.
+  findAnywhere(index, direction, test) {
+    while ((index += direction) >= 0 && index < this.length) if (test(index)) return index;
     return null;
   }
 }

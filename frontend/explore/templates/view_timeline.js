@@ -1,60 +1,7 @@
-// The two pipes along time. Only the rows in sight exist as elements, so a run of any length scrolls alike.
+// The two pipes along time, with the DMA beside them.
 
-const ROW = 22;
-const TALLEST_SCROLL = 8e6; // Browsers cap an element's height.
-
-// Text from the program only ever becomes a text node.
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  if (className) made.className = className;
-  made.append(...children);
-  return made;
-}
-
-const grouped = (number) => number.toLocaleString("en-US");
-const counted = (number, one, many = one + "s") => `${grouped(number)} ${number === 1 ? one : many}`;
-
-class Rows {
-  constructor(scroller, draw) {
-    Object.assign(this, { scroller, draw, count: 0, top: 0, window: element("div", "window") });
-    this.track = element("div", "", this.window);
-    scroller.append(this.track);
-    scroller.addEventListener("scroll", () => {
-      if (Math.abs(scroller.scrollTop - this.scrolledTo) < 1) return;
-      this.scrolledTo = scroller.scrollTop;
-      this.top = Math.round(scroller.scrollTop / (this.range || 1) * this.lastTop);
-      this.render();
-      this.onScroll?.();
-    });
-    new ResizeObserver(() => this.resize(this.count)).observe(scroller);
-  }
-
-  get visible() { return Math.max(Math.floor(this.scroller.clientHeight / ROW), 1); }
-  get lastTop() { return Math.max(this.count - this.visible, 0); }
-
-  resize(count) {
-    this.count = count;
-    this.range = Math.min(this.lastTop * ROW, TALLEST_SCROLL);
-    this.window.style.height = `${this.scroller.clientHeight}px`;
-    this.track.style.height = `${this.scroller.clientHeight + this.range}px`;
-    this.scrollTo(this.top);
-  }
-
-  scrollTo(row) {
-    this.top = Math.min(Math.max(Math.round(row), 0), this.lastTop);
-    this.scroller.scrollTop = this.top / (this.lastTop || 1) * this.range;
-    this.scrolledTo = this.scroller.scrollTop;
-    this.render();
-  }
-
-  bringIntoSight(row) {
-    const margin = Math.min(3, this.visible >> 2), first = this.top + margin, last = this.top + this.visible - 1 - margin;
-    const isFar = row < first - this.visible || row > last + this.visible;
-    this.scrollTo(isFar ? row - this.visible / 2 : this.top + Math.min(row - first, 0) + Math.max(row - last, 0));
-  }
-
-  render() { this.window.replaceChildren(...this.draw(this.top, Math.min(this.top + this.visible + 1, this.count))); }
-}
+const TALL_ROW = 32; // Where the pipes do not fit side by side, a row has a line for each.
+const LETTER = 7.3, GUTTER = 26, MOST_DMA_LANES = 4, LEAST_WIDE = 560, TAP = 8; // In pixels, but for the lanes.
 
 const CAUSES = {
   mispredict: "a mispredicted branch",
@@ -79,17 +26,37 @@ class Timeline {
       `${counted(report.cycles, "cycle")} on ${report.cpu}, ${counted(report.instructions, "instruction")}, ` +
         `${counted(report.dual_issues, "pair")}, critical path ${grouped(run.criticalCycles)}` +
         (run.cut ? ". The run is longer; this is its start." : ""),
+      ...(run.error ? [run.error] : []),
       `Stall cycles: ${stalls.map(([cause, cycles]) => `${cause} ${grouped(cycles)}`).join(", ") || "none"}`,
+      ...(run.transfers.length ? [`DMA: ${report.dma.gb_per_second.toFixed(2)} GB/s; limited by ${report.dma.limit}`] : []),
       ...report.warnings.map((warning) => `Warning at 0x${warning.address.toString(16)}: ${warning.message}`),
     ].join("\n");
     this.canvas = section.querySelector("canvas");
     this.scroller = section.querySelector(".scroller");
     this.scroller.setAttribute("aria-label", `Pipeline of ${run.title}`);
     this.rows = new Rows(this.scroller, (first, end) => this.draw(first, end));
-    this.scroller.addEventListener("focus", () => onSelect(this));
+    this.outline = run.outline();
+    this.dmaLanes = Math.min(run.transfers.reduce((most, { lane }) => Math.max(most, lane + 1), 0), MOST_DMA_LANES);
+    this.cycleWidth = Math.ceil(LETTER * Math.max(grouped(report.cycles).length, 5)) + 12;
+    this.dmaWidth = this.dmaLanes && Math.ceil(LETTER * Math.max(this.dmaLanes, 3)) + 6;
+    section.style.setProperty("--cycle", `${this.cycleWidth}px`);
+    section.style.setProperty("--dma", `${this.dmaWidth}px`);
+    section.querySelector(".heading .dma").hidden = !this.dmaLanes;
+    const slotWidth = LETTER * (run.code.reduce((most, { text }) => Math.max(most, text.length), 0) + 2) + 12;
+    this.rows.onResize = () => {
+      const needed = Math.max(this.cycleWidth + this.dmaWidth + GUTTER + 2 * slotWidth, LEAST_WIDE);
+      this.isNarrow = section.classList.toggle("narrow", this.scroller.clientWidth < needed);
+      this.rows.height = this.isNarrow ? TALL_ROW : ROW;
+    };
+    this.rows.onResize();
     // Drawing replaces the elements, so a click would lose its target between press and release.
-    this.scroller.addEventListener("pointerdown", ({ target }) => {
-      const { index, fold } = target.closest("[data-index], [data-fold]")?.dataset ?? {};
+    let pressed = null;
+    this.scroller.addEventListener("pointerdown", ({ target, clientY }) => {
+      pressed = { ...target.closest("[data-index], [data-fold]")?.dataset, clientY };
+    });
+    this.scroller.addEventListener("pointerup", ({ clientY }) => {
+      const { index, fold } = Math.abs(clientY - pressed?.clientY) < TAP ? pressed : {}; // Anything else is a swipe.
+      pressed = null;
       if (index || fold) this.select(Number(index ?? fold));
       if (fold) this.unfold();
     });
@@ -117,6 +84,15 @@ class Timeline {
     this.rows.bringIntoSight(run.rowOf(index));
     this.rows.onScroll?.();
     this.onSelect(this);
+  }
+
+  // Shows the same cycle as another timeline, at the same height.
+  follow({ run, rows, selected }) {
+    const row = run.rowOf(selected), isInSight = row >= rows.top && row < rows.top + rows.visible;
+    const anchor = isInSight ? row : rows.top, cycle = run.rowCycle[anchor];
+    if (run.rowKind[anchor] !== FOLD) this.run.reveal(this.run.indexAt(cycle));
+    if (this.rows.count !== this.run.rowKind.length) this.rows.resize(this.run.rowKind.length);
+    this.rows.scrollTo(lastAtMost(this.run.rowCycle, cycle) - (anchor - rows.top), this.rows.count - 1);
   }
 
   selectRow(row) { this.select(this.run.rowIndex[Math.min(Math.max(row, 0), this.rows.count - 1)]); }
@@ -167,19 +143,27 @@ class Timeline {
         const classes = { [`pipe${pipe}`]: true, padding, feeds, critical: run.critical[issued], selected: issued === selected };
         slot.classList.add(...Object.keys(classes).filter((name) => classes[name]));
       }
-      made.append(...slots);
+      made.appendChild(element("span", "slots", ...slots));
     }
+    if (this.dmaLanes) made.append(this.drawTransfers(cycle));
     return made;
+  }
+
+  drawTransfers(cycle) {
+    const transfers = this.run.transfersAt(cycle), signs = Array(this.dmaLanes).fill(" ");
+    for (const { lane, command } of transfers) signs[lane % this.dmaLanes] = command.startsWith("get") ? "g" : "p";
+    return Object.assign(element("span", "dma", signs.join("")), { title: transfers.map(describeTransfer).join("\n") });
   }
 
   // In the gutter between the pipes, from each instruction that stalled to the one that it waited for.
   drawArrows(first, end) {
     const { run } = this, svg = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
-    const picture = svg("svg"), middle = (this.scroller.clientWidth + 71) / 2;
-    const point = (index) => [
-      run.instruction(index).pipe ? 1 : -1,
-      (Math.max(run.rowOf(index) - first, -2) + 0.5) * ROW,
-    ];
+    const picture = svg("svg"), { isNarrow, cycleWidth } = this;
+    const middle = isNarrow ? cycleWidth + 3 : (this.scroller.clientWidth - this.dmaWidth + cycleWidth + 3) / 2;
+    const point = (index) => {
+      const { pipe } = run.instruction(index), within = isNarrow ? 0.3 + 0.5 * pipe : 0.5;
+      return [pipe || isNarrow ? 1 : -1, (Math.max(run.rowOf(index) - first, -2) + within) * this.rows.height];
+    };
     picture.setAttribute("aria-hidden", "true");
     for (let row = first; row < Math.min(end + LONGEST_STALL_ROWS, this.rows.count); row++) {
       const index = run.rowIndex[row], target = run.waitsFor(index);
@@ -223,12 +207,18 @@ class Timeline {
     context.strokeStyle = colour("--text");
     context.lineWidth = 2;
     const scale = height / rows.count;
+    context.fillStyle = colour("--stall");
+    for (const { index } of this.outline) context.fillRect(0, run.rowOf(index) * scale, 6, 2);
     context.strokeRect(1, rows.top * scale + 1, width - 2, Math.max(Math.min(rows.visible, rows.count) * scale - 2, 4));
   }
 }
 
 function describeFold(run, fold) {
   const cycles = run.cycle[fold.end] - run.cycle[fold.start];
-  return `${counted(fold.passes, "more pass", "more passes")}, ${grouped(Math.round(10 * cycles / fold.passes) / 10)} ` +
-    `cycles each, of the loop at ${fold.name}`;
+  return `${counted(fold.iterations, "more iteration")}, ${grouped(Math.round(10 * cycles / fold.iterations) / 10)} cycles each`;
+}
+
+function describeTransfer({ command, size, local, effective, tag, issued, done }) {
+  return `${command} of ${counted(size, "byte")}, local 0x${local.toString(16)}, effective 0x${effective.toString(16)}, ` +
+    `tag ${tag}, cycles ${grouped(issued)} to ${grouped(done)}`;
 }

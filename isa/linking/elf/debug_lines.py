@@ -25,6 +25,12 @@ _SOURCE_SUFFIXES = (".c", ".h", ".s", ".sx", ".i", ".inc", ".cc", ".cpp", ".cxx"
 
 
 _SYSTEM_HEADER = re.compile(r"/lib(64)?/gcc/|/spu(-elf|-lv2)?/(sys-)?include/|/usr/include/")
+_LIBRARY_SOURCE = re.compile(r"/(newlib|libgloss|libgcc|libstdc\+\+-v3)/")
+
+
+def is_system_file(name: str) -> bool:
+    """Whether it is a header of the compiler's, or a source of one of its libraries."""
+    return bool(_SYSTEM_HEADER.search(name) or _LIBRARY_SOURCE.search(name))
 
 
 def debug_data(file: ElfFile, section: SectionHeader) -> bytes:
@@ -50,7 +56,7 @@ class DebugLines(Mapping[int, SourceLine]):
     def __getitem__(self, address: int) -> SourceLine:
         location = self._locations[address]
         if location.file not in self._files:
-            self._files[location.file] = _lines_of(location.file)
+            self._files[location.file] = lines_of(location.file)
         rows = self._files[location.file][location.line - 1 : location.line]
         return SourceLine(location, b"".join(rows).decode("utf-8", "replace").strip())
 
@@ -113,7 +119,7 @@ def _spans(table: bytes, files: dict[int, list[str]]) -> Iterator[tuple[range, L
                 yield span, Location(names[row.file], row.line)
 
 
-def _lines_of(name: str) -> list[bytes]:
+def lines_of(name: str) -> list[bytes]:
     # The name comes from someone's ELF file, and what is read may end up in a report: read only source files.
     if name.lower().endswith(_SOURCE_SUFFIXES) and os.path.isfile(name):
         with contextlib.suppress(SpuError):

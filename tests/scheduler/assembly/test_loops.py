@@ -62,7 +62,7 @@ def test_the_report_agrees_with_the_simulator():
     text = counted(SCALE).replace("end: brnz $5", "andi $11,$5,255; end: brnz $11")
     scheduled = spulab.schedule(text, no_alias=True)
     loop = only_loop(scheduled)
-    assert (loop.before, loop.after, loop.bound, loop.limit) == (33, 7, 7, "even pipe")
+    assert (loop.before, loop.after, loop.bound, loop.limit) == (33, 6, 6, "even pipe")
     assert (per_pass(text), per_pass(scheduled.text)) == (loop.before, loop.after)
     losses = [
         new.call_cycles - old.call_cycles
@@ -70,7 +70,7 @@ def test_the_report_agrees_with_the_simulator():
         for old, new in [assert_same(text, scheduled.text, OUT, IN, n)]
     ]
     assert loop.break_even == 1 + sum(loss > 0 for loss in losses)
-    assert max(loss + 26 * n for n, loss in enumerate(losses, 1)) == pytest.approx(loop.setup, abs=6)
+    assert max(loss + 27 * n for n, loss in enumerate(losses, 1)) == pytest.approx(loop.setup, abs=6)
 
 
 @pytest.mark.parametrize("distance", [-32, -16, -4, 0, 4, 16, 32])

@@ -1,0 +1,1 @@
+"""Looking into a run: again with its values, forwards and backwards, and from a prompt."""
