@@ -156,4 +156,5 @@ def examined(spu: Spu, text: str, form: Format) -> Iterator[str]:
 def instruction_at(spu: Spu, address: int) -> str:
     word = int.from_bytes(spu.mem_read(address, 4))
     instruction = spu.cpu.instructions.decode(word, address)
-    return f"{'=>' if address == spu.pc else '  '} {spu.program.describe(address)}: {instruction or f'.long {word:#x}'}"
+    mark = "=>" if address == spu.pc else "  "
+    return f"{mark} {spu.program.describe(address)}: {instruction or f'.long {word:#x}'}"

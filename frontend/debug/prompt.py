@@ -29,19 +29,11 @@ class Prompt(cmd.Cmd):
     prompt = "(spulab) "
     identchars = cmd.Cmd.identchars + "-"
     SHORT_FORMS: ClassVar = {
-        **{"b": "break", "c": "continue", "d": "delete", "i": "info", "l": "list", "n": "next", "p": "print"},
-        **{
-            "q": "quit",
-            "r": "run",
-            "s": "step",
-            "si": "stepi",
-            "ni": "nexti",
-            "bt": "backtrace",
-            "h": "help",
-        },
-        **{"rc": "reverse-continue", "rs": "reverse-step", "rsi": "reverse-stepi", "fin": "finish"},
-        **{"where": "backtrace", "thread": "spu", "EOF": "quit"},
-    }
+        "b": "break", "bt": "backtrace", "c": "continue", "d": "delete", "fin": "finish", "h": "help",
+        "i": "info", "l": "list", "n": "next", "ni": "nexti", "p": "print", "q": "quit", "r": "run",
+        "rc": "reverse-continue", "rs": "reverse-step", "rsi": "reverse-stepi", "s": "step", "si": "stepi",
+        "thread": "spu", "where": "backtrace", "EOF": "quit",
+    }  # fmt: skip
 
     def __init__(self, timeline: Timeline) -> None:
         super().__init__()
@@ -199,9 +191,8 @@ class Prompt(cmd.Cmd):
     def do_backtrace(self, rest: str) -> None:
         """backtrace, bt: the calls that led here."""
         for depth, frame in enumerate(self._stepper.frames()):
-            print(
-                f"#{depth}  {self._spu.program.describe(frame.address)}{f' at {frame.location}' * bool(frame.location)}"
-            )
+            line = f" at {frame.location}" if frame.location else ""
+            print(f"#{depth}  {self._spu.program.describe(frame.address)}{line}")
 
     def do_list(self, rest: str) -> None:
         """list, l [PLACE]: the source around it."""

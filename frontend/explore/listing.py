@@ -180,7 +180,8 @@ class Listing:
             yield from self._loop_lines(found, loop, by_address)
         for hint, branch, lacking in _near_hints(by_address, self._cpu):
             near = f"{lacking} instruction{'s' * (lacking > 1)} too near"
-            yield f"The hint at {self._place(hint)} is {near}: the branch at {self._place(branch)} misses it once"
+            missed = f"the branch at {self._place(branch)} misses it once"
+            yield f"The hint at {self._place(hint)} is {near}: {missed}"
 
     def _loop_lines(
         self, found: FoundLoop, loop: LoopAnalysis, code: dict[int, Instruction]

@@ -139,10 +139,7 @@ class Chip:
             self.memory.check(effective, size)
             return None
         if offset + size > LOCAL_STORE_SIZE and not (offset in SIGNAL_REGISTERS and size == SIGNAL_BYTES):
-            raise SpuError(
-                f"{size} bytes at {effective:#x} are neither in SPU {spu}'s local store nor one of
-                its signals"
-            )
+            raise SpuError(f"{size} bytes at {effective:#x} are not in SPU {spu}'s local store or signals")
         return spu
 
     def write_memory(self, effective: int, data: bytes, cycle: int) -> None:

@@ -47,7 +47,8 @@ def test_each_spu_has_its_arguments_registers_and_cycles():
 
 def test_a_chip_of_one_times_dma_as_a_lone_spu_does():
     body = f"""dma {GET}, {BUFFER}, 16, 4096, 1; dma {PUTF}, {BUFFER}, 8192, 4096, 1
-        dma {GET}, 0x20000, 0, 128, 2; await 4; {spin(9)} await 2; dma {GETL}, {BUFFER}, 0x30000, 32; await 1"""
+        dma {GET}, 0x20000, 0, 128, 2; await 4; {spin(9)} await 2
+        dma {GETL}, {BUFFER}, 0x30000, 32; await 1"""
     cell, spu = cell_of(body), machine(body, memory=1 << 16)
     for each in (cell.spus[0], spu):
         each.mem_write(0x30000, struct.pack(">8I", *[256, 512] * 4))
@@ -69,7 +70,8 @@ def test_each_has_its_own_reservation():
 
 @pytest.mark.parametrize("command", [0xA0, PUT])
 def test_a_signal_reaches_another_spu(command):
-    sender = f"{spin(50)} il $3,77; stqa $3,{BUFFER}; dma {command}, {BUFFER + 12}, {WINDOW + 0x15400C}, 4; await 1"
+    sender = f"""{spin(50)} il $3,77; stqa $3,{BUFFER}
+        dma {command}, {BUFFER + 12}, {WINDOW + 0x15400C}, 4; await 1"""
     cell = the_same_however_it_runs(sender, "rdch $3,$SPU_RdSigNotify1")
     assert cell.spus[1].regs[3, 0] == 77
     assert abs(cell.spus[1].cycles - cell.spus[0].cycles) < 10
@@ -77,7 +79,8 @@ def test_a_signal_reaches_another_spu(command):
 
 
 def test_a_put_reaches_a_local_store_in_its_cycle_and_a_get_sees_it_as_it_then_is():
-    sender = f"""{spin(30)} il $3,1; stqa $3,{BUFFER}; dma {PUT}, {BUFFER}, {WINDOW + 0x100000 + BUFFER}, 16; await 1"""
+    sender = f"""{spin(30)} il $3,1; stqa $3,{BUFFER}
+        dma {PUT}, {BUFFER}, {WINDOW + 0x100000 + BUFFER}, 16; await 1"""
     counter = f"1: ai $4,$4,1; stqa $4,0x20000; lqa $3,{BUFFER}; brz $3,1b"
     reader = f"dma {GET}, {BUFFER}, {WINDOW + 0x120000}, 16; await 1; lqa $3,{BUFFER}"
     cell = the_same_however_it_runs(sender, counter, reader)

@@ -67,4 +67,5 @@ def chip_line(cell: Cell) -> str:
         / 1000
         / max(cell.cycles, *(run._traffic.last_done for run in cell.runs), 1)
     )
-    return f"the chip: {cell.cycles:,} cycles; {moved:,} bytes at {rate:.2f} GB/s; the bus is {cell.bus_busy:.0%} busy"
+    traffic = f"{moved:,} bytes at {rate:.2f} GB/s"
+    return f"the chip: {cell.cycles:,} cycles; {traffic}; the bus is {cell.bus_busy:.0%} busy"
