@@ -44,7 +44,7 @@ def guarding_inputs() -> Iterator[set[str]]:
 def note_inputs(paths: Iterable[StrPath]) -> None:
     """For files that something other than `read_bytes` has read."""
     if touched := _touched.get():
-        names = list(map(os.fspath, paths))
+        names = [os.fspath(path) for path in paths]
         touched.read.update(map(_identity, names))
         touched.names_read.update(names)
 

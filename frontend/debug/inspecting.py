@@ -24,7 +24,7 @@ def register_in(text: str) -> int | None:
 
 
 def quadword_in(spu: Spu, register: int) -> bytes:
-    return spu.regs[register].astype(">u4").tobytes()
+    return bytes(spu.regs[register].astype(">u4").tobytes())
 
 
 def number(spu: Spu, text: str) -> int:

@@ -1,6 +1,8 @@
 import importlib
+import io
 import json
 import re
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -189,3 +191,47 @@ def test_it_loads_c(project, toolchain, monkeypatch):
     project.write("test_it.py", TESTS.replace("add.s", "add.c"))
     project.run("--spu-update").assert_outcomes(passed=5)
     project.run().assert_outcomes(passed=5)
+
+
+PHASES = "start: il $3,1; stop 5; mpy $3,$3,$3; mpy $3,$3,$3; stop 6\nspin: br spin\n.global _start; .set _start,start\n"
+WHOLE_RUNS = """
+import spulab, pytest
+
+def test_phases(spu):
+    spu.load("phases.s").run()
+    spu.resume()
+
+def test_chip(spu):
+    cell = spu.cell("add.s", spus=2)
+    cell.run([(1, 2), (3, 4)], call="add")
+    spu.pin(cell)
+
+def test_ceiling(spu):
+    assert len(spu.load("add.s").call("add", 1, 2, at_most=38, trace=True).trace) == 2
+
+def test_limit(spu):
+    with pytest.raises(spulab.SpuError, match="500 cycles"):
+        spu.load("phases.s").call("spin", max_cycles=500)
+"""
+
+
+def test_programs_chips_and_the_cycles_between_stops_are_pinned(project):
+    project.write("phases.s", PHASES)
+    project.write("test_it.py", WHOLE_RUNS)
+    project.run("--spu-update").assert_outcomes(passed=4)
+    project.run().assert_outcomes(passed=4)
+    project.write("phases.s", PHASES.replace("il $3,1;", "il $3,1; mpy $4,$3,$3; a $4,$4,$4;"))
+    project.write("add.s", SLOWER)
+    result = project.run()
+    result.assert_outcomes(passed=1, failed=3)
+    moved = ["run: call_cycles was 1 and is 10", "resume: call_cycles was 10 and is 9", "spu1:", "at most 38"]
+    assert [text for text in moved if text not in result.stdout.str()] == []
+
+
+def test_a_failing_call_prints_the_command_that_repeats_it(project, command, monkeypatch):
+    project.write("first.s", "first: lqd $3,0($3)\n a $3,$3,$4\n bi $0\n")
+    call = 'spu.load("first.s").call("first", bytes([0, 0, 0, 40] * 4), 2, pin=False)'
+    project.write("test_it.py", f"def test_it(spu):\n    assert {call}.value == 0\n")
+    (line,) = [line for line in project.run().outlines if "spulab debug" in line]
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"continue\n")))
+    assert "returned 42" in command(*shlex.split(line[line.index("debug") :])).out

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
+from helpers.channel_code import GET, MACROS
 
 import spulab
 from spulab.kernels.packaging.build import build
@@ -53,13 +55,20 @@ def test_perfetto_gets_nested_calls_and_every_stall(command, tmp_path):
     [
         (["--call", "g"], "no symbol 'g'"),
         (["--call", "f", "--against-unscheduled"], "needs one kernel"),
-        (["--call", "f", "--max-cycles", "1000"], "1,000 cycles"),
     ],
 )
-def test_a_failed_view_writes_nothing(command, tmp_path, options, message):
+def test_a_view_that_cannot_start_writes_nothing(command, tmp_path, options, message):
     (tmp_path / "a.s").write_text(LOOP)
     status, _, err = command("view", tmp_path / "a.s", "-o", tmp_path / "a.html", *options)
     assert (status, message in err, os.listdir(tmp_path)) == (2, True, ["a.s"]), err
+
+
+def test_a_failed_run_gets_its_page_up_to_there(command, tmp_path):
+    (tmp_path / "a.s").write_text(LOOP)
+    options = ("--call", "f", "--max-cycles", "1000", "-o", tmp_path / "a.html")
+    status, _, err = command("view", tmp_path / "a.s", *options)
+    assert (status, "1,000 cycles" in err) == (2, True)
+    assert "mpy $5,$3,$4" in (tmp_path / "a.html").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +86,11 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
 
 
+CUT_OFF = """() => [...document.querySelectorAll(".slot, .cycle, .stall, .fold, h2, button, #about *, #values td")]
+    .filter((e) => e.scrollWidth > e.clientWidth + 1 || e.getBoundingClientRect().right > innerWidth + 1)
+    .map((e) => e.textContent)"""
+
+
 class Viewer:
     def __init__(self, page):
         self.page = page
@@ -85,6 +99,14 @@ class Viewer:
         for key in keys.split():
             self.page.keyboard.press(key)
         return self.text("#about h3")[0]
+
+    def go_to(self, cycle):
+        self.page.fill("#goto", str(cycle))
+        self.page.press("#goto", "Enter")
+        self.page.wait_for_function("() => document.activeElement.matches('.scroller')")
+
+    def cut_off(self):
+        return self.page.evaluate(CUT_OFF)
 
     def text(self, selector):
         return [" ".join(text.split()) for text in self.page.locator(selector).all_text_contents()]
@@ -95,13 +117,16 @@ def show(browser, command, tmp_path):
     """Opens what `spulab view` writes. A request, a dialogue or a script's error fails the test."""
     path, troubles, pages = tmp_path / "view.html", [], []
 
-    def open_page(*arguments, source=None, scheme="light"):
+    def open_page(*arguments, source=None, scheme="light", size=(1400, 900)):
         if source:
             (tmp_path / "a.s").write_text(source)
             arguments = (tmp_path / "a.s", *arguments)
         assert command("view", *arguments, "-o", path) == (0, "", "")
-        pages.append(page := browser.new_page(viewport={"width": 1400, "height": 900}, color_scheme=scheme))
-        page.on("request", lambda request: request.url == path.as_uri() or troubles.append(request.url))
+        viewport = {"width": size[0], "height": size[1]}
+        pages.append(page := browser.new_page(viewport=viewport, color_scheme=scheme))
+        page.on(
+            "request", lambda request: request.url.startswith(path.as_uri()) or troubles.append(request.url)
+        )
         for event in ("pageerror", "console", "dialog"):
             page.on(event, lambda trouble: troubles.append(trouble))
         page.goto(path.as_uri())
@@ -122,7 +147,7 @@ class TestInChromium:
         assert "Stalled 6 cycles, waiting for $5: mpy $5,$3,$4, in cycle 2." in viewer.text("#about p")
         assert "operand $5: 6 cycles" in viewer.text(".stall")
         assert viewer.press("w") == "mpy $5,$3,$4"
-        assert viewer.text("#source .selected span") == ["3", "37", "4", "1: mpy $5,$3,$4 # a product"]
+        assert viewer.text("#source .selected span") == ["3", "35", "4", "1: mpy $5,$3,$4 # a product"]
         assert viewer.text("#values td")[::4] == ["00000003", "fffffffe", "fffffffa"]
         viewer.press("l")
         assert viewer.text("#values td")[::4] == ["3", "-2", "-6"]
@@ -148,7 +173,7 @@ class TestInChromium:
         viewer = show("--call", "f", "--arg", "500", source=LOOP)
         viewer.press("End")
         (fold,) = viewer.text(".fold")
-        assert fold.startswith("⊞ 497 more passes, 11 cycles each")
+        assert fold.startswith("⊞ 497 more iterations, 11 cycles each")
         assert viewer.press("ArrowUp " * 4) == "mpy $5,$3,$4"
         assert viewer.text("#values td")[0] == "00000001"
         assert viewer.press("ArrowUp") == "A folded loop"
@@ -190,7 +215,69 @@ class TestInChromium:
 
     def test_a_whole_x25519_opens_folded(self, show):
         viewer = show("x25519-paper")
+        viewer.go_to(100_000)
+        assert re.search(
+            r"in \w+, iteration \d+ of 25\d of the loop .*\.py:\d+", " ".join(viewer.text("#about p"))
+        )
+        assert "--values" in viewer.text("#values")[0]
+        assert any("loop" in option for option in viewer.text("#outline option")[1:])
+        viewer.press("f")
         cycles = spulab.Spu(build("x25519-paper").program).call("crypto_scalarmult", *[bytes(32)] * 3).cycles
         assert viewer.press("End") == "bi $0"
         assert any(text.startswith(f"Cycle {cycles - 1:,},") for text in viewer.text("#about p"))
         assert viewer.page.evaluate("document.querySelector('.scroller').scrollHeight") < 22 * cycles / 10
+
+    @pytest.mark.parametrize("size", [(1024, 700), (390, 720)])
+    def test_no_text_is_cut_off(self, show, size):
+        viewer = show("x25519-paper", "--call", "ladder_step", "--against-unscheduled", size=size)
+        for _ in range(12):
+            viewer.press("PageDown n")
+            assert viewer.cut_off() == []
+        viewer.page.evaluate("document.querySelector('.slot').append('x'.repeat(80))")
+        assert len(viewer.cut_off()) == 1
+
+    def test_millions_of_cycles_are_whole_numbers_and_named_ones_have_values(self, show):
+        viewer = show("--call", "f", "--arg", "100000", "--values", "700000:700100", source=LOOP)
+        viewer.press("End")
+        assert (viewer.cut_off(), viewer.text(".cycle")[-1][:4]) == ([], "1,10")
+        viewer.go_to(700_050)
+        assert len(viewer.text("#values td")) >= 4
+
+    def test_every_instruction_of_a_short_run_has_its_values(self, show):
+        viewer = show("--call", "f", "--arg", "500", source=LOOP)
+        viewer.go_to(2750)
+        while viewer.press("ArrowDown") != "ai $3,$3,-1":
+            pass
+        iteration = int(re.search(r"iteration (\d+) of", " ".join(viewer.text("#about p")))[1])
+        assert int(viewer.text("#values td")[0], 16) == 501 - iteration
+
+    def test_a_reload_keeps_the_place_and_the_theme(self, show):
+        viewer = show("--call", "f", "--arg", "500", source=LOOP)
+        viewer.go_to(999_999)
+        assert viewer.text("#said")[0].startswith("The run ends in cycle")
+        viewer.go_to(1000)
+        viewer.press("t")
+        before = viewer.text("#about p")
+        viewer.page.wait_for_function("() => /cycle=(99|100)/.test(location.hash)")
+        viewer.page.reload()
+        viewer.page.wait_for_selector("body[data-ready]")
+        assert viewer.text("#about p") == before
+        assert viewer.page.evaluate("document.documentElement.dataset.theme") == "dark"
+
+    def test_a_mispredict_says_that_its_hint_is_too_near(self, show):
+        viewer = show("--call", "f", "--arg", "9", source=LOOP)
+        viewer.press("s")
+        assert any(
+            re.search(r"late hint, which is \d+ instructions too near", p) for p in viewer.text("#about p")
+        )
+
+    def test_it_shows_an_spus_transfers(self, show):
+        source = f"{MACROS}\nf: dma {GET}, 0x10000, 0, 128, 3; await 8; bi $0"
+        viewer = show("--call", "f", "--arg", "7{spu}", "--spus", "2", "--main-mem", "4K", source=source)
+        with viewer.page.expect_event("load"):
+            viewer.page.select_option("#spu", "1")
+        viewer.page.wait_for_selector("body[data-ready]")
+        viewer.press("s ArrowUp")
+        assert any("get" in text and "tag 3" in text for text in viewer.text("#about p"))
+        assert any(viewer.text(".window .dma"))
+        assert viewer.page.input_value("#spu") == "1"

@@ -5,7 +5,7 @@ import spulab
 PUT, PUTF, PUTL, GET, GETB, GETF, GETL = 0x20, 0x22, 0x24, 0x40, 0x41, 0x42, 0x44
 BARRIER, GETLLAR, PUTLLC, PUTLLUC, PUTQLLUC = 0xC0, 0xD0, 0xB4, 0xB0, 0xB8
 
-_MACROS = r"""
+MACROS = r"""
 .macro put channel, value
     ilhu $70, ((\value) >> 16) & 0xffff
     iohl $70, (\value) & 0xffff
@@ -31,7 +31,7 @@ _MACROS = r"""
 
 def program(body):
     """The body is the function `f`. It may use the macros `put`, `dma` and `await`."""
-    return spulab.assemble(f"{_MACROS}\nf:\n{body}\nbi $0\n")
+    return spulab.assemble(f"{MACROS}\nf:\n{body}\nbi $0\n")
 
 
 def machine(body, *, engine="auto", **host):

@@ -204,7 +204,7 @@ class Setup:
                 if is_data:
                     _claim(written, range(start, start + len(data)), f"--main-mem {shorten(text)}")
                 if is_data and host._memory.holds(start):
-                    host.mem_write(start, data)
+                    host.mem_write(start, bytes(data))
                 else:
                     host.mem_map(start, data)
         return host
