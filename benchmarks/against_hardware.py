@@ -50,6 +50,12 @@ SEVERAL = {
     (GET | LIST, 4096): (1360, 2295, 4160, 7880, 15040),
     (PUT | LIST, 1024): (515, 645, 925, 1510, 2725),
 }
+# spu_dma_contention: so many gets of such a size, with one to six SPUs in all on the bus.
+CONTENDED = {
+    (1, 16384): (4152, 4772, 6469, 8212, 10582, 12474),
+    (16, 4096): (15365, 17430, 24115, 31180, 37975, 44845),
+    (1, 1024): (728, 834, 915, 1222, 1608, 2091),
+}
 ATOMIC = {GETLLAR: 215, PUTLLC: 215, PUTLLUC: 191}
 NAMES = {GET: "get", PUT: "put", GET | LIST: "getl element", PUT | LIST: "putl element"}
 NAMES |= {GETLLAR: "getllar", PUTLLC: "putllc", PUTLLUC: "putlluc"}
@@ -65,7 +71,7 @@ class Row(NamedTuple):
 
 
 def loop_cycles(loop: Mapping[str, Any], engine: str = "auto") -> float:
-    """Of a steady pass."""
+    """Of one iteration, once the loop is steady."""
     program = spulab.assemble(f"""
         f:   il $4,0; il $9,0; lr $8,$3
              {"hbrr back,top" if loop["hinted"] else "lnop"}
@@ -124,13 +130,36 @@ def _frames() -> Iterator[tuple[str, int, str, bytes]]:
                 yield name, ps3, "".join(command(opcode, BUFFER + at, at, size) for at in offsets), b""
 
 
+def bus_rows(engine: str = "auto") -> list[Row]:
+    """The others repeat a get of 16 KiB, a get of a line and a wait. A time is the mean of several starts."""
+    own = EMPTY_WAIT - timed(WAIT, engine)
+    traffic = command(GET, BUFFER, 0, 16384) + command(GET, ELEMENTS, 0, 128) + WAIT
+    other = spulab.assemble(f"f: {traffic} br f")
+    rows = []
+    for (count, size), series in CONTENDED.items():
+        gets = "".join(command(GET, BUFFER + n * size, n * size, size) for n in range(count))
+        probe = spulab.assemble(f"""f: ai $3,$3,-1; brnz $3,f; .align 7
+            rdch $3,$SPU_RdDec; {gets} {WAIT} rdch $4,$SPU_RdDec; sf $3,$4,$3; bi $0""")
+        for spus, ps3 in enumerate(series, 1):
+            times = []
+            for delay in range(1000, 2000, 125):
+                programs, host = [probe] + [other] * (spus - 1), spulab.Host(memory=1 << 20)
+                cell = spulab.Cell(programs, cpu=TICKING, engine=engine, host=host)
+                cell.start([(delay,)] * spus, call="f")
+                times.append(cell.wait_for_stop(0).value + own)
+            rows.append(Row(f"{count} get of {size}, {spus} SPUs", ps3, round(statistics.mean(times))))
+    return rows
+
+
 def loop_rows() -> list[Row]:
     return [Row(name, loop["ps3"], loop_cycles(loop)) for name, loop in LOOPS.items()]
 
 
 def summary() -> str:
     lines = ["| Measured on a PS3 | Points | Exact | Within 10% | Mean error |", "|---|--:|--:|--:|--:|"]
-    for title, rows in (("Small loops", loop_rows()), ("DMA and atomic commands", dma_rows())):
+    tables = {"Small loops": loop_rows, "DMA and atomic commands": dma_rows, "Gets on a shared bus": bus_rows}
+    for title, measure in tables.items():
+        rows = measure()
         errors = [abs(row.model / row.ps3 - 1) for row in rows]
         near = sum(error <= 0.1 for error in errors)
         lines.append(
@@ -140,6 +169,6 @@ def summary() -> str:
 
 
 if __name__ == "__main__":
-    for row in (*loop_rows(), *dma_rows()) if "--all" in sys.argv else ():
+    for row in (*loop_rows(), *dma_rows(), *bus_rows()) if "--all" in sys.argv else ():
         print(f"{row.name:<28} {row.ps3:>7,} {row.model:>9,g} {row.model / row.ps3 - 1:+7.1%}")
     print(summary())

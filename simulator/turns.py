@@ -72,8 +72,11 @@ class Turns:
 
     def waits(self, number: int) -> str | None:
         """What an SPU that has not ended waits for, if only the others can help it."""
-        state = self.drivers[number].system.channels.state
-        if state.waits_for and self.chip.state.ready[number] == math.inf:
+        channels = self.drivers[number].system.channels
+        state = channels.state
+        # The end of a transfer is not known before its last line has had its turn on the bus.
+        is_transferring = bool(channels.mfc.transfers.state.waiting)
+        if state.waits_for and self.chip.state.ready[number] == math.inf and not is_transferring:
             return state.waits_for.message
         return state.polling.subject if state.polling.changes == self.chip.state.changes else None
 

@@ -41,6 +41,19 @@ def guarding_inputs() -> Iterator[set[str]]:
         _touched.reset(token)
 
 
+_only_folder: contextvars.ContextVar[Path | None] = contextvars.ContextVar("only_folder", default=None)
+
+
+@contextlib.contextmanager
+def reading_only_within(folder: StrPath) -> Iterator[None]:
+    """`read_bytes` then refuses all but the plain files below it, wherever their links lead."""
+    token = _only_folder.set(Path(os.path.realpath(folder)))
+    try:
+        yield
+    finally:
+        _only_folder.reset(token)
+
+
 def note_inputs(paths: Iterable[StrPath]) -> None:
     """For files that something other than `read_bytes` has read."""
     if touched := _touched.get():
@@ -61,6 +74,11 @@ def _identity(path: StrPath) -> object:
 def read_bytes(path: StrPath, limit: int = MAX_FILE_BYTES) -> bytes:
     place = Location(os.fspath(path))
     try:
+        if folder := _only_folder.get():
+            if not Path(os.path.realpath(path)).is_relative_to(folder):
+                raise SpuError("the file is outside the answer's own folder", place)
+            if is_stream(path):
+                raise SpuError("it is not a plain file", place)
         with open(path, "rb") as file:
             # A pipe or a device has no size, so the read is capped too.
             too_large = os.fstat(file.fileno()).st_size > limit

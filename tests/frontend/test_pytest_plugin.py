@@ -193,7 +193,7 @@ def test_it_loads_c(project, toolchain, monkeypatch):
     project.run().assert_outcomes(passed=5)
 
 
-PHASES = "start: il $3,1; stop 5; mpy $3,$3,$3; mpy $3,$3,$3; stop 6\nspin: br spin\n.global _start; .set _start,start\n"
+PHASES = "_start: il $3,1; stop 5; mpy $3,$3,$3; mpy $3,$3,$3; stop 6\nspin: br spin\n"
 WHOLE_RUNS = """
 import spulab, pytest
 

@@ -86,7 +86,8 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
 
 
-CUT_OFF = """() => [...document.querySelectorAll(".slot, .cycle, .stall, .fold, h2, button, #about *, #values td")]
+CUT_OFF = """() => [...document
+    .querySelectorAll(".slot, .cycle, .stall, .fold, h2, button, #about *, #values td")]
     .filter((e) => e.scrollWidth > e.clientWidth + 1 || e.getBoundingClientRect().right > innerWidth + 1)
     .map((e) => e.textContent)"""
 

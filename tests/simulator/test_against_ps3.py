@@ -26,6 +26,12 @@ def test_dma_and_atomic_times(engine):
     assert [row.name for row in rows if abs(row.model / row.ps3 - 1) > 0.1] == ["1 get of 1024"]
 
 
+def test_large_gets_on_one_to_six_spus():
+    rows = HARDWARE["bus_rows"]("jit")
+    assert rows == HARDWARE["bus_rows"]("reference")
+    assert [abs(row.model / row.ps3 - 1) < 0.15 for row in rows[:12]] == [True] * 12
+
+
 def test_the_manual_has_the_table():
     manual = (Path(__file__).parents[2] / "docs" / "timing-model.md").read_text()
     assert HARDWARE["summary"]() in manual

@@ -72,10 +72,10 @@ def test_a_watchpoint_on_memory_shows_both_values_either_way(debug):
     assert lines[-1].split()[1:] == ["9"]
 
 
-@pytest.mark.parametrize(
-    ("form", "shown"),
-    [("x", "3f800000 fffffffe"), ("d", "1065353216 -2"), ("xb", "3f 80 00 00 ff"), ("dh", "16256 0 -1 -2"), ("f", "1")],
-)  # fmt: skip
+FORMS = {"x": "3f800000 fffffffe", "d": "1065353216 -2", "xb": "3f 80 00 00 ff", "dh": "16256 0 -1", "f": "1"}
+
+
+@pytest.mark.parametrize(("form", "shown"), FORMS.items())
 def test_print_in_lanes(debug, form, shown):
     assert debug("f: bi $0", f"p/{form} $3", "--call", "f", "--arg", "0x3f800000,-2,0,0")[0].startswith(
         f"$3 = {shown}"
@@ -93,7 +93,9 @@ def test_debugging_changes_no_cycle(debug, command, script, engine):
 
 
 def test_it_shows_the_stall_the_hint_and_the_transfers(debug):
-    source = f"{MACROS}\nf: dma {GET}, 0x10000, 0, 128, 5; hbr 1f,$0; mpy $3,$3,$3; a $3,$3,$3\nhere: lnop; 1: bi $0"
+    source = f"""{MACROS}
+        f: dma {GET}, 0x10000, 0, 128, 5; hbr 1f,$0; mpy $3,$3,$3; a $3,$3,$3
+        here: lnop; 1: bi $0"""
     text = "\n".join(debug(source, "b here; c; info", "--call", "f", "--main-mem", "4K"))
     assert re.search(r"'a \$3,\$3,\$3' issued in cycle \d+, after it waited 6 cycles for \$3", text)
     assert re.search(r"hint.*here\+0x4", text)
@@ -109,8 +111,15 @@ def test_it_switches_between_spus(debug):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("brake", "break"), ("b nowhere", "nowhere"), ("p $128", "128"), ("x/4q", "error"), ("spu 3", "3"), ("d 9", "9")],
-)  # fmt: skip
+    [
+        ("brake", "break"),
+        ("b nowhere", "nowhere"),
+        ("p $128", "128"),
+        ("x/4q", "error"),
+        ("spu 3", "3"),
+        ("d 9", "9"),
+    ],
+)
 def test_a_wrong_command_is_told_and_the_session_goes_on(debug, line, message):
     *_, ended, error = debug(SUM, f"{line}; c", *CALL, status=2)
     assert (message in error, "returned 10" in ended) == (True, True)
