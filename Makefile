@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 RUN := $(UV) run --quiet --python $(PYTHON)
 PYTEST := $(RUN) --group test pytest -n auto
 
-.PHONY: bench notebooks test toolchain test-toolchain test-browser test-slow test-install lint
+.PHONY: bench notebooks course test toolchain test-toolchain test-browser test-slow test-install lint
 
 bench: $(UV)
 	@$(RUN) spulab bench $(KERNELS)
@@ -12,6 +12,9 @@ bench: $(UV)
 # JUPYTER_FLAGS=--no-browser prints the address instead of opening it.
 notebooks: $(UV)
 	$(RUN) --extra notebooks jupyter lab $(JUPYTER_FLAGS) --LabApp.default_url=/lab/tree/notebooks/1-registers.ipynb
+
+course: $(UV)
+	$(RUN) --extra notebooks python notebooks/render.py build/course
 
 test: $(UV)
 	$(PYTEST) -m "not toolchain and not browser and not slow"

@@ -110,7 +110,7 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Cut:
-    """The head of a loop. A place with no fact is either dead there, or as it was before the loop: a pass
+    """The head of a loop. A place with no fact is either dead there, or as it was before the loop: an iteration
     may borrow such a register, but then restores it."""
 
     offset: int

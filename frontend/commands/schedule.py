@@ -123,7 +123,7 @@ def schedule(
             scheduled = schedule_together(subjects, request, settings)
         else:
             from spulab.commands.options.setup import Setup
-            from spulab.scheduling.measured import runnable, schedule_for_run
+            from spulab.scheduling.measured import refuse_symbolic_registers, runnable, schedule_for_run
 
             setup = Setup(
                 call=call,
@@ -137,6 +137,7 @@ def schedule(
                 signal=signal,
                 host_folder=host_folder,
             )
+            refuse_symbolic_registers(subjects, request)
             declared = {name: count for each in subjects for name, count in (each.results or {}).items()}
             scheduled = schedule_for_run(
                 runnable(

@@ -25,7 +25,7 @@ class Call(NamedTuple):
 class LoopRun(NamedTuple):
     address: int
     repeats: list[int]
-    """The index in the trace at which each pass starts, from the second on."""
+    """The index in the trace at which each iteration starts, from the second on."""
 
 
 @dataclass

@@ -150,7 +150,14 @@ def schedule_html(scheduled: Scheduled) -> Html:
         if function.before is not None and function.after is not None:
             add(function.name, "a call", function.before, function.after, function.bound, "")
         for loop in function.loops:
-            add(loop.label or f"line {loop.line}", "a pass", loop.before, loop.after, loop.bound, loop.limit)
+            add(
+                loop.label or f"line {loop.line}",
+                "an iteration",
+                loop.before,
+                loop.after,
+                loop.bound,
+                loop.limit,
+            )
     cut = f" (the first {_MOST_BARS} bars of {len(gains)})" * (len(gains) > _MOST_BARS)
     return section(
         table(["Code", "Cycles of", "Before", "After", "Bound", "Bound set by"], rows),

@@ -13,7 +13,9 @@ from spulab.isa.processor import Processor
 from spulab.isa.program import Program, prototype_at
 from spulab.kernels.packaging.build import build
 from spulab.kernels.packaging.catalogue import names_a_kernel
+from spulab.scheduler.assembly.driver import Request, read_source
 from spulab.scheduler.assembly.report import Measured, Scheduled
+from spulab.scheduling.subjects import Subject
 from spulab.simulator.profile import Profile
 from spulab.simulator.run import Run
 from spulab.simulator.system.journal import Diverged, Journal
@@ -33,6 +35,19 @@ class _Outcome(NamedTuple):
     @property
     def cycles(self) -> int:
         return self.run.call_cycles or self.run.cycles
+
+
+def refuse_symbolic_registers(subjects: Sequence[Subject], request: Request) -> None:
+    for subject in subjects:
+        if names_a_kernel(subject.name):
+            continue
+        for function in read_source(subject.text, dataclasses.replace(request, name=subject.name)).functions:
+            if function.symbolic:
+                raise SpuError(
+                    f"--call runs the source, which cannot run: {function.name} has symbolic registers",
+                    function.location,
+                    ("note: schedule it once without --call, which gives them real ones",),
+                )
 
 
 def runnable(files: Sequence[str], load: Callable[[], Program], cpu: Processor) -> Program:

@@ -1,7 +1,7 @@
 """The induction hypothesis of a counted loop.
 
 At the loop's head, a lane with a claim is any number in that range. Of every other word we first guess that
-the loop leaves it alone, then that it steps by a constant, and then nothing; a pass is run again until it
+the loop leaves it alone, then that it steps by a constant, and then nothing; an iteration is run again until it
 bears out every guess. The state after the loop is the one at the end of that general pass.
 """
 
@@ -63,7 +63,7 @@ class Hypothesis:
         return self._head.copy()
 
     def revise(self, end: State) -> bool:
-        """Gives up the guesses that a pass has not borne out. Says whether there were any."""
+        """Gives up the guesses that an iteration has not borne out. Says whether there were any."""
         wrong = [
             word
             for place in end.places

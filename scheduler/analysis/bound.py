@@ -146,7 +146,7 @@ def straight_bound(graph: Graph) -> int:
 
 
 def recurrence_bound(ops: Sequence[Op], carried: Mapping[int, int], cpu: Processor) -> int:
-    """The whole cycles that a steady pass needs for its slowest dependence cycle.
+    """The whole cycles that a steady iteration needs for its slowest dependence cycle.
 
     `carried` gives, for each value at the loop's head, the value that replaces it for the next pass.
     """

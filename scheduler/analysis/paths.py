@@ -136,7 +136,7 @@ _LIMIT_OF_MISS = {
 @dataclass(frozen=True)
 class LoopAnalysis:
     cycles: Fraction
-    """Of a steady pass."""
+    """Of a steady iteration."""
     pipes: tuple[int, int]
     """The cycles that each pipe is busy. Hints and `hbrp` count; `nop` and `lnop` do not."""
     recurrence: Fraction
@@ -144,7 +144,7 @@ class LoopAnalysis:
     """The slowest dependence cycle through registers."""
     stalls: dict[Stall, int]
     issues: tuple[Issue, ...]
-    """Of each instruction of the route, in a steady pass."""
+    """Of each instruction of the route, in a steady iteration."""
     faults: tuple[tuple[Limit, Line], ...]
     """Each branch that is not hinted well, and the first of each pair that its address keeps apart."""
 
@@ -178,7 +178,7 @@ class LoopAnalysis:
 
 
 def steady_cycles(route: Sequence[Visit], cpu: Processor, hint: Line | None = None) -> Fraction:
-    """The cycles of a pass along `route`, once passes repeat. `hint` is the one in force at the start."""
+    """The cycles of an iteration along `route`, once iterations repeat. `hint` is the one in force at the start."""
     return _settle(route, Clock(cpu, hint))
 
 
@@ -254,7 +254,7 @@ def _register_edges(lines: Sequence[Line], cpu: Processor) -> Iterator[Edge]:
 
 class FoundLoop(NamedTuple):
     route: list[Visit]
-    """A pass that takes as few branches as it can. An inner loop runs once, and a call takes no time."""
+    """An iteration that takes as few branches as it can. An inner loop runs once, and a call takes no time."""
     hint: Line | None
     """The last one before the loop."""
     innermost: bool

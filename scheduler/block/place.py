@@ -116,7 +116,7 @@ def with_prefetches(ops: Sequence[Op], cpu: Processor, *, at_target: bool) -> li
 
 
 def measure(code: Sequence[Op], cpu: Processor, *, loops: bool) -> int:
-    """The cycles of aligned code on an empty pipeline, or of a steady pass if it is a hinted loop."""
+    """The cycles of aligned code on an empty pipeline, or of a steady iteration if it is a hinted loop."""
     last = 4 * (len(code) - 1)
     lines = [Line(op.definition, 4 * i, op.sources, op.result, branch=last) for i, op in enumerate(code)]
     has_hint = any(op.definition.flow is Flow.HINT for op in code)

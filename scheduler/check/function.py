@@ -7,7 +7,7 @@ symbols, and for each outcome reach the same cut or leave the function in the sa
 stores, effects and floating-point operations done and equal symbols in the registers that matter there.
 
 A pipelined loop is followed through its prologue P and once through its kernel K, out of every exit. If K
-covers n passes of the source's body B, then P;K must also leave the same state as B^n;P. By induction
+covers n iterations of the source's body B, then P;K must also leave the same state as B^n;P. By induction
 P;K^i is B^(ni);P, so each exit is right for every pass count. (The idea is Tristan and Leroy's, POPL 2010.)
 
 Taken on trust: what the code outside the function needs, and which of the source's accesses may overlap.
@@ -321,7 +321,7 @@ def _follow(run: Run, outcomes: Sequence[bool]) -> Run:
         test = run.advance()
         position = run.next_position(test, zero) if isinstance(test, Op) else None
         if position is None:
-            raise WrongSchedule("a pass leaves the function")
+            raise WrongSchedule("an iteration leaves the function")
         run.position = position
     return run
 

@@ -23,7 +23,7 @@ def used_by(step: Step) -> Sequence[int]:
 
 
 def invariants(loop: Loop) -> Counter[int]:
-    """The values from outside that a pass uses, and how often."""
+    """The values from outside that an iteration uses, and how often."""
     uses = Counter(value for step in loop.body for value in used_by(step))
     uses.update(variable.next for variable in loop.carried)
     for value in (*(v.head for v in loop.carried), *(v for step in loop.body for v in defined_by(step))):

@@ -149,7 +149,7 @@ class Block:
     epilogue: tuple[Op, ...] = ()
     """Machine code that runs after `exit` holds, and before the branch."""
     loops: bool = False
-    """The branch goes back to the block's start, so what counts is the time of a steady pass."""
+    """The branch goes back to the block's start, so what counts is the time of a steady iteration."""
     mostly_moves: bool = False
     """Both pipes have time for the moves at its end, so they take turns."""
     hint: Op | None = None

@@ -21,7 +21,7 @@ _REACH = HINT_REACH - 24
 """Leaves room for the `hbrp` that may yet come between."""
 _LONG_AGO = -(1 << 20)
 _ONCE = 1 / 32
-"""What a cycle ahead of a loop costs, against one in each pass."""
+"""What a cycle ahead of a loop costs, against one in each iteration."""
 
 
 class _Site(NamedTuple):

@@ -39,7 +39,7 @@ def reads_of(step: Step) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class LoopSteps:
-    """A pass runs the steps in order and starts again. Their registers may be symbolic."""
+    """An iteration runs the steps in order and starts again. Their registers may be symbolic."""
 
     steps: tuple[Step, ...]
     register_of: Mapping[int, int]
@@ -139,7 +139,7 @@ def build_body(loop: LoopSteps, cpu: Processor) -> Body:
 
 
 class _Held(NamedTuple):
-    """What a register holds within a pass: a node's result, or else what `head` held at the start."""
+    """What a register holds within an iteration: a node's result, or else what `head` held at the start."""
 
     node: int | None
     head: int = 0
@@ -210,7 +210,7 @@ class _Tracer:
         for age, (head, via) in enumerate(zip(reversed(heads), reversed(earlier_copies), strict=True), 1):
             use, own_register = Use(held.node, age), self.loop.register_of[head]
             if self.initial.setdefault(use, own_register) != own_register:
-                # Two registers that are equal after a pass need not be equal before the first.
+                # Two registers that are equal after an iteration need not be equal before the first.
                 self.needed.add((via or self._initial_copies[use])[-1])
             self._initial_copies.setdefault(use, via)
         return Use(held.node, len(heads))

@@ -17,7 +17,7 @@ from spulab.scheduler.pipelining.registers import Timetable
 
 class Instance(NamedTuple):
     number: int
-    """Of the pass."""
+    """Of the iteration."""
     node: int
 
 

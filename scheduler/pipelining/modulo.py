@@ -1,4 +1,4 @@
-"""Gives each node a time, such that a pass can start every `interval` cycles.
+"""Gives each node a time, such that an iteration can start every `interval` cycles.
 
 This is iterative modulo scheduling: nodes take a free slot within the window that the placed ones leave,
 and evict others when there is none. Several orders are tried, since none suits every loop.

@@ -25,7 +25,7 @@ from spulab.scheduler.pipelining.tighten import tightened
 from spulab.simulator.timing.hazards import ERRATUM_RUN, FIRST_HBRP_WITHIN, SECOND_HBRP_WITHIN
 
 MOST_STEPS = 700
-"""A longer loop has enough to do within a pass."""
+"""A longer loop has enough to do within an iteration."""
 _MOST_WORDS = 2400
 """Of the prologue, the kernel and the epilogues together, roughly."""
 _MOST_UNROLLING = 16

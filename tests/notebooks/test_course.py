@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
@@ -10,7 +11,12 @@ import pytest
 from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parents[2] / "notebooks"
-PARTS = sorted(FOLDER.glob("*.ipynb"))
+NUMBERED = {part.name.split("-")[0]: part for part in FOLDER.glob("*.ipynb")}
+PARTS = list(dict(sorted(NUMBERED.items())).values())
+RUNS = [
+    pytest.param(number, id=part.stem, marks=[pytest.mark.toolchain] * ("needs spu-gcc" in part.read_text()))
+    for number, part in sorted(NUMBERED.items())
+]
 
 # For each part: what to replace in the solution, by what, and what the check must then say.
 MISTAKES = {
@@ -52,6 +58,29 @@ MISTAKES = {
         ("latency=", "hint_delay=0, latency=", "only latencies"),
         ("answer = ", "answer = None  # ", "is a processor"),
     ],
+    "8": [
+        ("lqd     $80,-16($1)", "lnop", "$80 is wrong"),
+        ("a       $3,$3,$80", "a $3,$3,$4", "may change any register"),
+    ],
+    "9": [
+        ("selb    $7,$7,$5,$6", "lnop", "past the end"),
+        ("selb    $7,$7,$5,$6", "lr $7,$5", "not inverted"),
+        ("br      loop", "nop; " * 9 + "br loop", "Work on quadwords"),
+    ],
+    "10": [
+        ("and     $9,$7,$8", "il $9,0", "is wrong"),
+        ("bi      $0", "stqd $7,0($3); bi $0", "past the end"),
+        ("$9", "$90", "$90 is wrong"),
+    ],
+    "11": [
+        ("spu_splats(255)", "spu_splats(256)", "not limited"),
+        ("vec_int4 x =", "volatile vec_int4 x =", "the goal is 20"),
+    ],
+    "12": [
+        ("wait    $7", "lnop", "was awaited"),
+        ("wait    $7", "wait $7; wait $9", "the goal is 10%"),
+        ("add     $5", "add $5; add $5", "The sum is wrong"),
+    ],
 }
 
 
@@ -64,12 +93,13 @@ def printed(cell):
     return "".join(output.get("text", "") for output in cell.outputs)
 
 
-def test_the_course_has_seven_parts():
-    assert [part.name[0] for part in PARTS] == list(MISTAKES) == list("1234567")
+def test_the_course_has_twelve_parts():
+    assert sorted(map(int, NUMBERED)) == list(map(int, MISTAKES)) == list(range(1, 13))
 
 
-@pytest.mark.parametrize("part", PARTS, ids=lambda part: part.stem)
-def test_a_part_runs_and_its_check_tells_right_from_wrong(part, tmp_path, monkeypatch):
+@pytest.mark.parametrize("number", RUNS)
+def test_a_part_runs_and_its_check_tells_right_from_wrong(number, tmp_path, monkeypatch):
+    part = NUMBERED[number]
     for variable in "IPYTHONDIR", "JUPYTER_DATA_DIR":
         monkeypatch.setenv(variable, str(tmp_path))
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
@@ -78,7 +108,7 @@ def test_a_part_runs_and_its_check_tells_right_from_wrong(part, tmp_path, monkey
     untouched = check.execution_count is None
     solution = re.search(r"```\w*\n(.*?)```", tagged(notebook, "solution").source, re.S)[1]
     answers = [(solution, "✓ Right. ", "")]
-    for old, new, advice in MISTAKES[part.name[0]]:
+    for old, new, advice in MISTAKES[number]:
         assert old in solution
         answers.append((solution.replace(old, new), "✗ Not yet. ", advice))
     too_early = nbformat.v4.new_code_cell(check.source)
@@ -122,3 +152,11 @@ def test_a_part_has_good_links_and_imports_only_what_is_public(part):
         "spulab.kernels",
     }
     assert not re.search(r"\._[a-z]", text)
+
+
+def test_a_part_renders_as_a_page_that_needs_nothing_else(tmp_path):
+    subprocess.run([sys.executable, FOLDER / "render.py", tmp_path, NUMBERED["9"]], check=True)
+    page = (tmp_path / "9-scalars.html").read_text(encoding="utf-8")
+    assert "data:image/png;base64" in page and 'href="10-debugging.html"' in page
+    assert re.findall(r'<script|src="http', page) == []
+    assert "9-scalars.html" in (tmp_path / "index.html").read_text(encoding="utf-8")

@@ -136,3 +136,10 @@ def test_the_chain_that_sets_a_bound_is_named_and_drawn(command):
     assert command("timing", "in.s", "--graph", "g.dot").status == 0
     graph = Path("g.dot").read_text()
     assert graph.startswith("digraph") and graph.count("->") == 4 and '"]; x' not in graph.replace('\\"', "")
+
+
+def test_a_call_of_symbolic_registers_says_why_it_cannot_run(command):
+    Path("in.s").write_text(".global f\nf: ai $x,$3,1\n lr $3,$x\n bi $0\n")
+    outcome = command("schedule", "in.s", "-o", "out.s", "--call", "f")
+    assert outcome.status == 2
+    assert "in.s:2: error: --call runs the source, which cannot run: f has symbolic registers" in outcome.err
