@@ -110,8 +110,8 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Cut:
-    """The head of a loop. A place with no fact is either dead there, or as it was before the loop: an iteration
-    may borrow such a register, but then restores it."""
+    """The head of a loop. A place with no fact is either dead there, or as it was before the loop: an
+    iteration may borrow such a register, but then restores it."""
 
     offset: int
     """Bytes from the function's start to the loop's first instruction."""

@@ -34,7 +34,7 @@ def sets_dma_parameter(instruction: Instruction) -> bool:
 
 
 def stands_alone(instruction: Instruction) -> bool:
-    """Whether it is a block of its own, always run in Python and told the exact cycle."""
+    """Whether it is a block of its own, which is told the exact cycle."""
     return _needs_the_system(instruction.definition) and not sets_dma_parameter(instruction)
 
 

@@ -75,7 +75,7 @@ class Driver:
         self.fast = None if engine == "reference" else FastEngine(self, eager=engine == "jit")
         self._return_address = RETURN_ADDRESS if program.end <= RETURN_ADDRESS else None
         self._empty = State.of(cpu, Pipeline(), Exposure())
-        self._longest_memory = longest_memory(cpu)
+        self.longest_memory = longest_memory(cpu)
 
         self.epoch = 0
         """The cycles of all earlier runs."""
@@ -113,7 +113,7 @@ class Driver:
         self.log: list[Traversal] | None = [] if traced else None
         self.traced_instructions = 0
         self.greeted = Greeting.NOTHING
-        self._outside_calls = 0
+        self.outside_calls = 0
         self.must_interpret = False
 
     @property
@@ -124,12 +124,12 @@ class Driver:
     def count_long_wait(self, address: int, wait: int) -> int:
         """Gives the part of a wait that is left for its traversal, so that not each length needs its own."""
         wait, self.held = wait + self.held, 0
-        if wait <= self._longest_memory or self.log is not None:
+        if wait <= self.longest_memory or self.log is not None:
             return wait
-        waits, beyond = self.tally.long_waits, wait - self._longest_memory
-        waits[address] = waits.get(address, 0) + beyond
+        beyond = wait - self.longest_memory
+        self.tally.add_long_wait(address, beyond)
         self.cycles += beyond
-        return self._longest_memory
+        return self.longest_memory
 
     def count(self, traversal: Traversal) -> None:
         self.tally.add(traversal)
@@ -264,15 +264,14 @@ class Driver:
             if deadline < math.inf and count > 1:
                 count = min(count, traversal(block, self.state).issued_within(cycles_left))
             if block.alone:
-                self._outside_calls += 1
+                self.outside_calls += 1
                 work += _WORK_OF_AN_OUTSIDE_CALL
             elif chip.is_shared and self.checkpoint is None:
                 self.checkpoint = Checkpoint(self)
 
-            is_special = (
-                hooked or block.alone or self.held or steps_left < _FEW_STEPS or self.values is not None
-            )
-            if self.fast and not (is_special or self.must_interpret or count < len(block.instructions)):
+            is_special = hooked or self.held or steps_left < _FEW_STEPS or self.values is not None
+            is_whole = count == len(block.instructions)
+            if self.fast and is_whole and not (is_special or self.must_interpret) and self.fast.takes(block):
                 cycles = min(limit - self.cycles, (most_work - work + 1) * CYCLES_FOR_A_UNIT_OF_WORK)
                 one_by_one = self.last_step is not None or self.log is not None
                 work += self.fast.run(block, cycles, cycles_left, one_by_one)
@@ -351,7 +350,7 @@ class Driver:
             return None  # A hook may be counting, or an interrupt may come.
         machine = self.machine
         state = machine.regs.tobytes(), machine.fpscr.tobytes(), machine.store.tobytes()
-        return self.pc, self._outside_calls, state
+        return self.pc, self.outside_calls, state
 
     def error(self, cause: str, address: int, notes: tuple[str, ...] = ()) -> SpuError:
         line = self.program.lines.get(address)
@@ -378,7 +377,9 @@ class Driver:
         """Has the engines look at the local store's flags, if DMA or a hook has set any."""
         has_dma = bool(self.system.races.buffers)
         self.watching_memory = has_dma or self._hooked_memory
-        if self.fast and (has_dma or self._hooked_loads):
+        if self.fast and has_dma:
+            self.fast.expect_dma()
+        elif self.fast and self._hooked_loads:
             self.fast.check_loads()
 
     def _warn(self, message: str, topic: Topic = Topic.HOST, address: int | None = None) -> None:

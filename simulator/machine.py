@@ -71,6 +71,11 @@ class Machine:
         self.dma_parameters = self.arena[DMA_PARAMETERS : DMA_PARAMETERS + 5 * 16].data.cast("I")[::4]
         self.register_bytes = self.arena[REGISTERS:FPSCR].data
 
+    @property
+    def is_observed(self) -> bool:
+        """Whether anything has to hear of each `write`."""
+        return self.on_write is not None or self.saved is not None or self._write_log is not None
+
     def register(self, number: int) -> tuple[int, ...]:
         return _WORDS.unpack_from(self.register_bytes, 16 * number)
 

@@ -44,7 +44,7 @@ class Attempt:
         self._mailbox, self._signals = list(spu.host._inbound), list(spu.host._signals)
         self._main: dict[int, bytes | int] = {
             start: bytes(view) if len(view) <= _MOST_MAIN_MEMORY else len(view)
-            for start, view in spu.host._memory._regions.items()
+            for start, view in spu.host._memory.regions.items()
         }
         self._host_folder = spu.host._files.folder
         self._folder: Path | None = None

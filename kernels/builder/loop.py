@@ -35,7 +35,7 @@ class Loop:
         """Counts from the number of passes down to 1, in its preferred word."""
 
     def carry(self, initial: Value | int, claim: Claim = _ANY) -> Value:
-        """A variable of the loop, as it is at the start of an iteration. The claim must hold there, every time."""
+        """A variable of the loop, as it is at the start of an iteration. The claim must always hold there."""
         function = self._function
         start = function._value(initial)
         if start._scope in self._open_scopes():

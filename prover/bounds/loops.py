@@ -1,8 +1,8 @@
 """The induction hypothesis of a counted loop.
 
 At the loop's head, a lane with a claim is any number in that range. Of every other word we first guess that
-the loop leaves it alone, then that it steps by a constant, and then nothing; an iteration is run again until it
-bears out every guess. The state after the loop is the one at the end of that general pass.
+the loop leaves it alone, then that it steps by a constant, and then nothing; an iteration is run again
+until it bears out every guess. The state after the loop is the one at the end of that general iteration.
 """
 
 from __future__ import annotations

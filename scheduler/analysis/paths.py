@@ -178,7 +178,7 @@ class LoopAnalysis:
 
 
 def steady_cycles(route: Sequence[Visit], cpu: Processor, hint: Line | None = None) -> Fraction:
-    """The cycles of an iteration along `route`, once iterations repeat. `hint` is the one in force at the start."""
+    """The cycles of a steady iteration along `route`. `hint` is the one in force at the start."""
     return _settle(route, Clock(cpu, hint))
 
 
@@ -254,7 +254,7 @@ def _register_edges(lines: Sequence[Line], cpu: Processor) -> Iterator[Edge]:
 
 class FoundLoop(NamedTuple):
     route: list[Visit]
-    """An iteration that takes as few branches as it can. An inner loop runs once, and a call takes no time."""
+    """An iteration that takes the fewest branches. An inner loop runs once, and a call takes no time."""
     hint: Line | None
     """The last one before the loop."""
     innermost: bool

@@ -18,7 +18,7 @@ DISPLACEMENT_REACH = 8192
 
 @dataclass(frozen=True)
 class Carried:
-    """One variable of a loop, by its value before, at the head, at the end of an iteration, and afterwards."""
+    """A loop's variable, by its value before, at the head, at the end of an iteration, and afterwards."""
 
     initial: int
     head: int

@@ -14,6 +14,7 @@ from spulab.isa.program import LOCAL_STORE_SIZE
 from spulab.simulator import machine
 from spulab.simulator.blocks import Block, sets_dma_parameter
 from spulab.simulator.jit import doubles, exits, plan, singles
+from spulab.simulator.jit.channel_code import ChannelCode
 from spulab.simulator.jit.exits import ARENA
 from spulab.simulator.jit.lowering import Lowering
 from spulab.simulator.jit.permutations import permute
@@ -55,7 +56,10 @@ def _constant(node: lanes.Quad) -> int | None:
 def emit(name: str, recipe: Recipe, features: frozenset[str]) -> Text:
     text = Text(features)
     text.lines.append(exits.header(name))
-    _Emitter(text, recipe).block()
+    if recipe.block.alone:
+        ChannelCode(text, recipe.block).write()
+    else:
+        _Emitter(text, recipe).block()
     text.lines.append("}")
     return text
 

@@ -9,6 +9,7 @@ from spulab.simulator import machine as layout
 from spulab.simulator.blocks import Block
 from spulab.simulator.hooks import Greeting
 from spulab.simulator.jit import protocol
+from spulab.simulator.jit.direct_dma import DirectDma, is_translatable
 from spulab.simulator.jit.links import Links, Node
 from spulab.simulator.jit.protocol import Outcome
 from spulab.simulator.jit.translation import Translations
@@ -42,8 +43,12 @@ class FastEngine:
         self._links: Links | None = None
         self._warming: dict[Block, Translations] = {}
         self._counted = False
+        self._direct_dma: DirectDma | None = None
         self._arena: int = driver.machine.arena.ctypes.data
         self._mail = driver.machine.arena[layout.MAILBOX : layout.STACK_MARKS].data.cast("q")
+
+    def takes(self, block: Block) -> bool:
+        return not block.alone or (self._direct_dma is not None and is_translatable(block))
 
     def run(self, block: Block, cycles: int, most_cycles: float, one_block: bool) -> int:
         """Runs from `block` until more than `cycles` are spent or there is no code. Gives the work done.
@@ -61,6 +66,12 @@ class FastEngine:
             links = self._links
         assert links is not None and node.code is not None
         budget = -1 if one_block else int(max(min(cycles, _SLICE, most_cycles - links.longest), -1))
+        direct_dma = self._direct_dma
+        if direct_dma and (one_block or not direct_dma.open(budget)):
+            direct_dma = None
+        if block.alone and not direct_dma:
+            driver.must_interpret = True
+            return 0
         self._counted = True
         self._mail[protocol.MAIL_PLACE] = 0
         try:
@@ -68,6 +79,8 @@ class FastEngine:
         finally:
             # Ctrl-C is raised as soon as the call returns, and the machine must still learn where it is.
             spent = self._come_back(links, budget, one_block) if self._mail[protocol.MAIL_PLACE] else 0
+            if direct_dma:
+                direct_dma.close()
         return 1 + spent // CYCLES_FOR_A_UNIT_OF_WORK
 
     def _come_back(self, links: Links, budget: int, one_block: bool) -> int:
@@ -182,6 +195,12 @@ class FastEngine:
         """Forgets every node. The blocks keep their code."""
         self.settle()
         self._links = None
+
+    def expect_dma(self) -> None:
+        self.check_loads()
+        if self._direct_dma is None and not self._driver.chip.is_shared:
+            self._direct_dma = DirectDma(self._driver)
+            self._mail[protocol.MAIL_DIRECT_DMA] = self._direct_dma.pointer
 
     def check_loads(self) -> None:
         """From now on, uses code that tests the flags for loads too."""

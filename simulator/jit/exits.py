@@ -72,7 +72,7 @@ def give_up(text: Text, label: str, outcome: Outcome, logged_stores: int) -> Non
 def leave(text: Text, block: Block, branch: Branch | None, hinted: Sequence[Value]) -> None:
     """`hinted` are the targets of the block's hints through a register."""
     for word, target in enumerate(hinted, protocol.NODE_SLOTS):
-        text.store(_pointer(text, _NODE, word), text.resize(target, 64))
+        text.store(pointer_at(text, _NODE, word), text.resize(target, 64))
     following = literal([block.end % LOCAL_STORE_SIZE], 32)
     if branch is None:
         _follow(text, literal([0], 64), following, indirect=False)
@@ -85,11 +85,25 @@ def leave(text: Text, block: Block, branch: Branch | None, hinted: Sequence[Valu
     _follow(text, _way_out(text, branch.target, TAKEN), branch.target, indirect=block.last.indirect)
 
 
+def leave_after_wait(text: Text, block: Block, waited: Value, longest_memory: Value) -> None:
+    """For a channel instruction that has waited either not at all, or for at least `longest_memory`."""
+    has_waited = text.compare("ne", waited, 0)
+    way = text.select(has_waited, literal([8 * protocol.EDGE_WORDS * protocol.AFTER_A_WAIT], 64), 0)
+    beyond = text.select(has_waited, text.binary("sub", waited, longest_memory), 0)
+    following = literal([block.end % LOCAL_STORE_SIZE], 32)
+    _follow(text, way, following, indirect=False, budget=text.binary("sub", _BUDGET, beyond))
+
+
+def ready_less_budget(text: Text) -> Value:
+    """The cycles until the block's first instruction is ready, less the budget."""
+    return text.binary("sub", _word(text, _NODE, protocol.NODE_READY), _BUDGET)
+
+
 def _way_out(text: Text, following: Value, way: int) -> Value:
     """The offset in bytes of the edge for `way`, or for that with `AS_HINTED`."""
     plain, as_hinted = (8 * protocol.EDGE_WORDS * number for number in (way, way | AS_HINTED))
     before, hinted, after = (text.new_label() for _ in range(3))
-    target = text.load(_pointer(text, _NODE, protocol.NODE_HINTED), 1, 64)
+    target = text.load(pointer_at(text, _NODE, protocol.NODE_HINTED), 1, 64)
     # The host predicts this branch, where a select would make the next block wait for the two loads.
     right = text.compare("eq", text.resize(target, 32), following)
     text.lines += [f"br label %{before}", f"{before}:", f"br {right}, label %{hinted}, label %{after}"]
@@ -99,11 +113,11 @@ def _way_out(text: Text, following: Value, way: int) -> Value:
     return Value(text.fresh(f"phi i64 [{plain}, %{before}], [{as_hinted}, %{hinted}]"), 1, 64)
 
 
-def _follow(text: Text, way: Value, pc: Value, *, indirect: bool) -> None:
+def _follow(text: Text, way: Value, pc: Value, *, indirect: bool, budget: Value = _BUDGET) -> None:
     edge = text.offset(text.offset(_NODE, 8 * protocol.NODE_EDGES), way)
     count = text.offset(edge, 8 * protocol.EDGE_COUNT)
     text.store(count, text.binary("add", text.load(count, 1, 64), 1))
-    budget = text.binary("sub", _BUDGET, _word(text, edge, protocol.EDGE_CYCLES))
+    budget = text.binary("sub", budget, _word(text, edge, protocol.EDGE_CYCLES))
     out = text.new_label()
     unless(text, text.compare("slt", budget, 0), out)
     if indirect:
@@ -111,8 +125,8 @@ def _follow(text: Text, way: Value, pc: Value, *, indirect: bool) -> None:
             text, text.binary("or", _word(text, edge, protocol.EDGE_STATE), text.resize(pc, 64)), out
         )
     else:
-        node = _pointer(text, edge, protocol.EDGE_NEXT)
-    code = _pointer(text, node, protocol.NODE_CODE)
+        node = pointer_at(text, edge, protocol.EDGE_NEXT)
+    code = pointer_at(text, node, protocol.NODE_CODE)
     text.lines += [f"musttail call void {code}(ptr {ARENA}, ptr {node}, {budget})", "ret void"]
     text.label(out, dominated=False)
     _mail(text, protocol.MAIL_PC, text.resize(pc, 64))
@@ -121,11 +135,11 @@ def _follow(text: Text, way: Value, pc: Value, *, indirect: bool) -> None:
 
 def _search(text: Text, key: Value, missing: str) -> str:
     """Finds a node in the table of `links`, which is never full."""
-    slots = _pointer(text, text.offset(ARENA, machine.MAILBOX), protocol.MAIL_SLOTS)
+    slots = pointer_at(text, text.offset(ARENA, machine.MAILBOX), protocol.MAIL_SLOTS)
     first = text.binary("lshr", text.binary("mul", key, protocol.HASH_FACTOR), 64 - protocol.SLOT_BITS)
     text.lines += ["br label %search", "search:", "br label %probe", "probe:"]
     slot = Value(text.fresh(f"phi i64 [{first.name}, %search], [%later, %again]"), 1, 64)
-    node = _pointer(text, text.offset(slots, text.binary("shl", slot, 3)), 0)
+    node = pointer_at(text, text.offset(slots, text.binary("shl", slot, 3)), 0)
     unless(text, Value(text.fresh(f"icmp eq ptr {node}, null"), 1, 1), missing)
     other = text.compare("ne", _word(text, node, protocol.NODE_KEY), key)
     text.lines += [f"br {other}, label %again, label %found, !prof !0", "again:"]
@@ -139,7 +153,7 @@ def _word(text: Text, pointer: str, index: int) -> Value:
     return text.load(text.offset(pointer, 8 * index), 1, 64)
 
 
-def _pointer(text: Text, pointer: str, index: int) -> str:
+def pointer_at(text: Text, pointer: str, index: int) -> str:
     return text.fresh(f"load ptr, ptr {text.offset(pointer, 8 * index)}, align 8")
 
 

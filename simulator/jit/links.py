@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from spulab.simulator.blocks import Block
 from spulab.simulator.jit import protocol
 from spulab.simulator.jit.protocol import EDGE_COUNT, EDGE_CYCLES, EDGE_WORDS, NODE_EDGES, NODE_WORDS
+from spulab.simulator.timing.step import longest_memory
 from spulab.simulator.timing.traversals import EXITS, State, Traversal, traversal
 
 if TYPE_CHECKING:
@@ -106,6 +107,7 @@ class Links:
         target = hint.target if hint else None
         words[node.index + protocol.NODE_TARGET] = protocol.NO_TARGET if target is None else target
         words[node.index + protocol.NODE_HINTED] = hinted
+        words[node.index + protocol.NODE_READY] = timed.first_delay - 1
         for word, slot in enumerate(timed.target_slots, node.index + protocol.NODE_SLOTS):
             words[word] = self._hint_targets + 8 * slot
         words[node.index + protocol.NODE_CODE] = code.address
@@ -128,7 +130,11 @@ class Links:
         if known is None:
             node = self.node_at(pointer)
             assert node.block is not None
-            known = traversal(node.block, node.state, node.edges.index(edge))
+            way = node.edges.index(edge)
+            if node.block.alone and way == protocol.AFTER_A_WAIT:
+                known = traversal(node.block, node.state, 0, longest_memory(node.state.cpu))
+            else:
+                known = traversal(node.block, node.state, way)
             self._traversals[edge], self._edges = known, None
         words[edge + protocol.EDGE_NEXT] = self.node(pc, known.after).pointer
         words[edge + protocol.EDGE_STATE] = known.after.number << protocol.STATE_SHIFT

@@ -9,14 +9,17 @@ import enum
 from spulab.simulator.blocks import MOST_REGISTER_HINTS
 from spulab.simulator.timing.traversals import EXITS
 
-NODE_CODE, NODE_KEY, NODE_HINTED, NODE_TARGET, NODE_SLOTS = range(5)
+NODE_CODE, NODE_KEY, NODE_HINTED, NODE_TARGET, NODE_READY, NODE_SLOTS = range(6)
 """`NODE_HINTED` points to the hinted target of the block's branch: to `NODE_TARGET`, or to a slot of the
-machine's. From `NODE_SLOTS` on is a pointer to the slot of each of the block's hints through a register."""
+machine's. From `NODE_SLOTS` on is a pointer to the slot of each of the block's hints through a register.
+`NODE_READY` is the stall before the block's first instruction."""
 NODE_EDGES = NODE_SLOTS + MOST_REGISTER_HINTS
 NO_TARGET = -1
 EDGE_COUNT, EDGE_CYCLES, EDGE_NEXT, EDGE_STATE = range(4)
 """A direct branch follows `EDGE_NEXT`. An indirect one looks for the node whose key is `EDGE_STATE | pc`."""
 EDGE_WORDS = 4
+AFTER_A_WAIT = 1
+"""The edge of a channel instruction that has waited for longer than the pipeline remembers."""
 NODE_WORDS = NODE_EDGES + EXITS * EDGE_WORDS
 
 STATE_SHIFT = 18
@@ -26,7 +29,7 @@ UNKNOWN_CYCLES = 1 << 60
 SLOT_BITS = 16
 HASH_FACTOR = 0x9E3779B97F4A7C15
 
-MAIL_OUTCOME, MAIL_BUDGET, MAIL_PLACE, MAIL_PC, MAIL_UNDO, MAIL_SLOTS = range(6)
+MAIL_OUTCOME, MAIL_BUDGET, MAIL_PLACE, MAIL_PC, MAIL_UNDO, MAIL_SLOTS, MAIL_DIRECT_DMA = range(7)
 
 
 class Outcome(enum.IntEnum):

@@ -46,8 +46,7 @@ class Port:
         return max(ready, self.free_at, self.gets[0] if is_get else self.puts[0])
 
     def request(self, is_get: bool, cycle: int, turn: int) -> int:
-        """A line is requested in `cycle`, and has its `turn` on the bus. Gives the cycle in which
-        it is done."""
+        """A line is requested in `cycle`, and has its `turn` on the bus. Gives when it is done."""
         self.free_at = cycle + (GET_PACE if is_get else PUT_PACE)
         done_at = turn + (GET_LATENCY if is_get else PUT_LATENCY)
         (self.gets if is_get else self.puts).append(done_at)

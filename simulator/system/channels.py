@@ -114,6 +114,15 @@ class Channels:
         self.has_code_hooks = False
         """A hook may change what a loop polls."""
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether no transfer, request, reservation or interrupt is pending."""
+        mfc = self.mfc
+        if mfc.state.queue or mfc.races.buffers or self.chip.state.due or self.chip.memory.reservations:
+            return False
+        has_status = mfc.state.tag_request is not None or mfc.state.tag_status is not None
+        return not (has_status or self.state.interrupts_on) and self._alarm is None
+
     def read(self, number: int, cycle: int) -> Reply:
         if number not in _READERS:
             raise SpuError(f"{_describe(number)} cannot be read")

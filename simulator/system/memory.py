@@ -15,7 +15,9 @@ _PAGE = 1 << 16
 
 class MainMemory:
     def __init__(self) -> None:
-        self._regions: dict[int, memoryview] = {}
+        self.regions: dict[int, memoryview] = {}
+        self.mappings = 0
+        """Counts the changes of `regions`."""
         self.reservations: dict[int, tuple[int, bytes | None]] = {}
         """By SPU, the reserved line and what it held; None for the bytes once it has been written."""
         self._saved: dict[int, list[bytes]] = {}
@@ -25,11 +27,12 @@ class MainMemory:
         view = _writable_view(content)
         if not isinstance(address, int) or not 0 <= address <= (1 << 64) - len(view):
             raise SpuError(f"main memory must lie at a 64-bit address, not at {address!r}")
-        for start, other in self._regions.items():
+        for start, other in self.regions.items():
             if start < address + len(view) and address < start + len(other):
                 raise SpuError(f"main memory at {address:#x} overlaps that at {start:#x}")
         if len(view):
-            self._regions[address] = view
+            self.regions[address] = view
+            self.mappings += 1
 
     def read(self, address: int, size: int) -> bytes:
         return b"".join(self._pieces(address, size))
@@ -47,7 +50,7 @@ class MainMemory:
         return losers
 
     def holds(self, address: int) -> bool:
-        return any(0 <= address - start < len(view) for start, view in self._regions.items())
+        return any(0 <= address - start < len(view) for start, view in self.regions.items())
 
     def check(self, address: int, size: int) -> None:
         """Refuses a range that is not all mapped."""
@@ -71,11 +74,11 @@ class MainMemory:
         return reservation is not None and reservation[1] != self.read(reservation[0], LINE)
 
     def digest(self) -> list[bytes]:
-        return [hashlib.blake2b(view).digest() for view in self._regions.values()]
+        return [hashlib.blake2b(view).digest() for view in self.regions.values()]
 
     def snapshot(self) -> Any:
         earlier, self._saved = self._saved, {}
-        for start, view in self._regions.items():
+        for start, view in self.regions.items():
             old_pages = itertools.chain(earlier.get(start, ()), itertools.repeat(b""))
             pages = (bytes(view[at : at + _PAGE]) for at in range(0, len(view), _PAGE))
             self._saved[start] = [
@@ -85,12 +88,13 @@ class MainMemory:
 
     def restore(self, snapshot: Any) -> None:
         contents, self.reservations = snapshot[0], dict(snapshot[1])
-        regions, self._regions = self._regions, {}
+        regions, self.regions = self.regions, {}
+        self.mappings += 1
         for start, pages in contents.items():
             size = sum(map(len, pages))
             # A buffer that is still mapped is shared with its owner, who must see it go back too.
             is_mapped = start in regions and len(regions[start]) == size
-            self._regions[start] = view = regions[start] if is_mapped else memoryview(bytearray(size))
+            self.regions[start] = view = regions[start] if is_mapped else memoryview(bytearray(size))
             for at, page in zip(range(0, size, _PAGE), pages, strict=True):
                 view[at : at + _PAGE] = page
 
@@ -98,20 +102,18 @@ class MainMemory:
         """The range, which may span neighbouring buffers. Nothing is given unless all of it is mapped."""
         if size < 0:
             raise SpuError(f"a size cannot be negative: {size}")
-        for start, view in self._regions.items():
+        for start, view in self.regions.items():
             if start <= address and address + size <= start + len(view):
                 return [view[address - start : address - start + size]]
         pieces = []
         at, end = address, address + size
         while at < end:
-            first = next(
-                (start for start, view in self._regions.items() if 0 <= at - start < len(view)), None
-            )
+            first = next((start for start, view in self.regions.items() if 0 <= at - start < len(view)), None)
             if first is None:
-                spans = ", ".join(f"{s:#x} to {s + len(v) - 1:#x}" for s, v in sorted(self._regions.items()))
+                spans = ", ".join(f"{s:#x} to {s + len(v) - 1:#x}" for s, v in sorted(self.regions.items()))
                 given = f"which is {spans}" if spans else "of which the machine was given none"
                 raise SpuError(f"{size} bytes at {address:#x} are outside main memory, {given}")
-            pieces.append(self._regions[first][at - first : end - first])
+            pieces.append(self.regions[first][at - first : end - first])
             at += len(pieces[-1])
         return pieces
 

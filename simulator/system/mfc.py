@@ -61,13 +61,17 @@ class Mfc:
         self.state = MfcState()
 
     def issue(self, word: int, cycle: int, address: int) -> None:
-        state = self.state
-        opcode = OPCODES.get(word & 0xFFFF)
-        if opcode is None:
-            raise SpuError(f"{word & 0xFFFF:#x} is not an MFC command that an SPU can issue")
+        code = word & 0xFFFF
+        if code not in OPCODES:
+            raise SpuError(f"{code:#x} is not an MFC command that an SPU can issue")
         local, high, low, size, tag = self.machine.dma_parameters.tolist()
-        local, size, tag = local % LOCAL_STORE_SIZE, size & 0xFFFF, tag & 0xFFFF
         self.machine.dma_parameters[1] = 0  # The high word is optional, and 0 for a command without it.
+        self.enqueue(code, local % LOCAL_STORE_SIZE, high, low, size & 0xFFFF, tag & 0xFFFF, cycle, address)
+
+    def enqueue(
+        self, code: int, local: int, high: int, low: int, size: int, tag: int, cycle: int, address: int
+    ) -> None:
+        state, opcode = self.state, OPCODES[code]
         if opcode.action in _ATOMIC:
             self._atomic(opcode, local & -LINE, high << 32 | low & -LINE, cycle)
             return

@@ -34,6 +34,14 @@ class Traffic:
     transfers: list[Transferred] | None = None
     """Only in a traced run."""
 
+    def add(self, size: int, lines: int, done_at: int, *, is_get: bool) -> None:
+        if is_get:
+            self.got += size
+        else:
+            self.put += size
+        self.lines += lines
+        self.last_done = max(self.last_done, done_at - self.start)
+
     def copy(self) -> Traffic:
         return Traffic(
             self.start,

@@ -137,13 +137,8 @@ class Transfers:
 
     def _count(self, transfer: Transfer, done_at: int) -> None:
         traffic, command = self.traffic, transfer.command
-        if command.opcode.action is Action.GET:
-            traffic.got += transfer.size
-        else:
-            traffic.put += transfer.size
-        traffic.last_done = max(traffic.last_done, done_at - traffic.start)
-        if transfer.peer is None:
-            traffic.lines += lines_touched(transfer.effective, transfer.size)
+        lines = lines_touched(transfer.effective, transfer.size) if transfer.peer is None else 0
+        traffic.add(transfer.size, lines, done_at, is_get=command.opcode.action is Action.GET)
         if traffic.transfers is not None:
             place = transfer.local, transfer.effective, transfer.size
             times = transfer.start - traffic.start, done_at - traffic.start

@@ -52,6 +52,9 @@ class Tally:
         if len(self._counts) > _TRAVERSALS_KEPT:
             self._fold()
 
+    def add_long_wait(self, address: int, cycles: int) -> None:
+        self.long_waits[address] = self.long_waits.get(address, 0) + cycles
+
     def add_all(self, traversals: Sequence[Traversal], counts: NDArray[np.int64]) -> None:
         """Many runs are asked only for their cycles, so the counts are added when they are first read."""
         self._take_in()

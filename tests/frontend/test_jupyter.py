@@ -164,7 +164,7 @@ def test_a_schedule_shows_its_gain_and_its_code(shell):
     [loop] = scheduled.functions[0].loops
     shown = Shown(shell, scheduled)
     figures = [f"{cycles:g}" for cycles in (loop.before, loop.after, loop.bound)]
-    assert shown.rows[1] == [".Lnext", "a pass", *figures, loop.limit]
+    assert shown.rows[1] == [".Lnext", "an iteration", *figures, loop.limit]
     assert shown.labels()[2::2] == figures
     assert scheduled.text.splitlines()[-1].expandtabs() in shown.text
 

@@ -59,8 +59,8 @@ def _quotient(field: Field25519, residues: Element) -> Element:
     )
     start = field.select(f.constant((0, -1, 0, -1)), prime, residues)
     entries = Claim((_ENTRY,) * 8, name="matrix")
-    # An iteration applies the matrix that the iteration before it found. The rest of that work then fills the gaps in
-    # the next divsteps, which are one long chain. The first matrix changes nothing.
+    # An iteration applies the matrix that the one before it found. The rest of that work then fills the
+    # gaps in the next divsteps, which are one long chain. The first matrix changes nothing.
     with f.loop(ROUNDS + 1) as loop:
         state = field.carry(loop, start, bound=LIMB, name="f, g, d, e")
         own, other = loop.carry(f.constant([LAYOUT.radix] * 8), entries), loop.carry(0, entries)
