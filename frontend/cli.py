@@ -22,6 +22,7 @@ from spulab.commands.kernels import kernels
 from spulab.commands.prove import prove
 from spulab.commands.run import run
 from spulab.commands.schedule import schedule
+from spulab.commands.sweep import sweep
 from spulab.commands.timing import timing
 from spulab.commands.toolchain import toolchain
 from spulab.commands.view import view
@@ -51,6 +52,7 @@ app.command()(prove)
 app.command()(timing)
 app.command()(view)
 app.command()(schedule)
+app.command()(sweep)
 app.command()(toolchain)
 
 

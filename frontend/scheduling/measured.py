@@ -88,7 +88,7 @@ def schedule_for_run(
             break
         left |= slower
     if min(after.cycles for _, after in attempts) > before.cycles:
-        attempt({function.name for function in attempts[0][0].functions})
+        attempt(source.functions.keys())
     scheduled, after = min(attempts, key=lambda each: each[1].cycles)
     return dataclasses.replace(scheduled, measured=Measured(setup.call, before.cycles, after.cycles))
 

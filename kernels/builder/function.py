@@ -6,12 +6,13 @@ import functools
 import hashlib
 from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 
 from spulab.isa.abi import FRAME_HEADER, MOST_ARGUMENTS
 from spulab.isa.contract import FRAME, Claim, Lanes, Mark, Memory, Pointer, Range, Scalar
 from spulab.isa.formulas import Argument, Formula, Number, Premise, Probe, Source, Statement
-from spulab.isa.instruction_set import INSTRUCTIONS
+from spulab.isa.processor import CBE, Processor
 from spulab.isa.program import SourceLine
 from spulab.isa.traits import can_wrap
 from spulab.kernels.builder.loop import Loop
@@ -27,6 +28,16 @@ _CALLER = "caller"
 """All pointer arguments share one region of memory, since an output may overlap an input."""
 _NEAR_LOCALS_LIMIT = 5120
 """Locals past this offset go to the far part of the frame, and leave room for spills."""
+_TARGET = ContextVar("target", default=CBE)
+
+
+@contextmanager
+def generating_for(cpu: Processor) -> Iterator[None]:
+    token = _TARGET.set(cpu)
+    try:
+        yield
+    finally:
+        _TARGET.reset(token)
 
 
 class Function:
@@ -35,6 +46,8 @@ class Function:
     def __init__(self, name: str, *, wraps: bool = False) -> None:
         """With `wraps`, all its arithmetic is as within `wrapping()`."""
         self.name = name
+        self.cpu: Processor = _TARGET.get()
+        """The processor that the kernel is being built for."""
         self._wraps = wraps
         self._statements: list[Statement] = []
         self._count = FRAME_POINTER + 1
@@ -126,10 +139,10 @@ class Function:
 
     def op(self, mnemonic: str, *operands: Value | int) -> Value:
         """The result of one instruction. `f.mpy(a, b)` is short for `f.op("mpy", a, b)`."""
-        definition = INSTRUCTIONS.get(mnemonic)
+        definition = self.cpu.instructions.get(mnemonic)
         if definition is None:
             raise SpuError(
-                f"unknown instruction '{mnemonic}'{did_you_mean(mnemonic, INSTRUCTIONS)}", caller()
+                f"unknown instruction '{mnemonic}'{did_you_mean(mnemonic, self.cpu.instructions)}", caller()
             )
         if not definition.only_computes:
             raise SpuError(f"'{mnemonic}' does more than compute; use a buffer, a loop or a call", caller())
@@ -154,8 +167,10 @@ class Function:
         return self._append(mnemonic, [given[name] for name in definition.reads], tuple(numbers.values()))
 
     def __getattr__(self, name: str) -> Callable[..., Value]:
-        if name.removesuffix("_") not in INSTRUCTIONS:
-            raise AttributeError(f"no method or instruction '{name}'{did_you_mean(name, INSTRUCTIONS)}")
+        if name.removesuffix("_") not in self.cpu.instructions:
+            raise AttributeError(
+                f"no method or instruction '{name}'{did_you_mean(name, self.cpu.instructions)}"
+            )
         return functools.partial(self.op, name.removesuffix("_"))
 
     def truncating(self, value: Value) -> Value:
@@ -287,7 +302,7 @@ class Function:
     def _append(
         self, mnemonic: str, operands: Sequence[Value | int], immediates: tuple[int, ...], region: str = ""
     ) -> Value:
-        definition = INSTRUCTIONS[mnemonic]
+        definition = self.cpu.instructions[mnemonic]
         sources = tuple(self._value(operand)._number for operand in operands)
         key = (mnemonic, sources, immediates)
         if key in self._known:

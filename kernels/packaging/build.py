@@ -18,6 +18,7 @@ from spulab.isa.linking.objects import ObjectFile
 from spulab.isa.processor import Processor, ProcessorLike, processor
 from spulab.isa.program import Program
 from spulab.kernels.builder import Function, finish, statements_of
+from spulab.kernels.builder.function import generating_for
 from spulab.kernels.kernel import C_NAME, Kernel, prototype
 from spulab.kernels.packaging.cache import scheduled_routine
 from spulab.kernels.packaging.catalogue import find_kernel
@@ -128,7 +129,8 @@ def build_and_dump(
     if not isinstance(kernel, Kernel):
         raise SpuError(f"expected a Kernel, its name or its Python file, not {type(kernel).__name__}")
     cpu = processor(cpu)
-    functions = kernel.generate()
+    with generating_for(cpu):
+        functions = kernel.generate()
     if not isinstance(functions, Sequence) or not all(isinstance(f, Function) for f in functions):
         raise SpuError(f"the generator of '{kernel.name}' must give a list of spulab.kernels.Function")
     routines = [finish(function) for function in functions]
