@@ -33,7 +33,7 @@ def check(call, random):
         wanted = ((wanted ^ y) << 7 | (wanted ^ y) >> 25) % 2**32
     return call("mix", x, y) == wanted
 
-KERNEL = Kernel("mixer", "Mixes.", generate, [Export("uint32_t mix(uint32_t x, uint32_t y)", "Mixes.", check)])
+KERNEL = Kernel("mixer", "Mixes.", generate, [Export("int mix(int x, int y)", "Mixes.", check)])
 """
 
 
