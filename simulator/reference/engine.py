@@ -77,7 +77,9 @@ class Reference:
     def cycles_into_block(self) -> int:
         """For a hook that runs amid a block: the cycles that are not counted yet."""
         done = 0 if self._block is None else (self._driver.at - self._block.address) // 4
-        return traversal(self._block.prefix(done), self._driver.state).cycles if self._block and done else 0
+        if self._block is None or not done:
+            return 0
+        return traversal(self._block, self._driver.state).cycles_through[done - 1]
 
     def run(self, loaded: Loaded, count: int) -> Pause | None:
         """Runs and counts the start of a block. It is left early if it changes, or if a hook says so."""
@@ -188,8 +190,8 @@ class Reference:
         driver, done = self._driver, (instruction.address - self._block.address) // 4
         if done and driver.chip.is_shared:
             raise _StartsABlock
-        timed = traversal(self._block.prefix(done + 1), driver.state)
-        return driver.take_turn(driver.now + driver.held + timed.cycles - 1)
+        cycles = traversal(self._block, driver.state).cycles_through[done]
+        return driver.take_turn(driver.now + driver.held + cycles - 1)
 
     def _run_alone(self, step: BoundStep, block: Block) -> Pause | None:
         driver, definition = self._driver, block.last

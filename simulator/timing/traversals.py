@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import enum
 import functools
 import itertools
@@ -160,7 +161,12 @@ class Traversal:
         """How many of its instructions issue in so many cycles."""
         if self.cycles <= cycles:
             return len(self.instructions)
-        return int(np.searchsorted(np.cumsum(self.waits[:, Wait.DELAY]), cycles, side="right"))
+        return bisect.bisect_right(self.cycles_through, cycles)
+
+    @functools.cached_property
+    def cycles_through(self) -> list[int]:
+        """For each instruction, the cycles up to and including its issue."""
+        return list(itertools.accumulate(self.waits[:, Wait.DELAY].tolist()))
 
     def rows(self) -> NDArray[np.int64]:
         """The counters of each instruction."""

@@ -31,7 +31,7 @@ int main() {
     std::vector<int> row = {3, 1, twice(1)};
     std::sort(row.begin(), row.end());
     const Shape *volatile shape = &constructed;
-    try { throw std::runtime_error("caught"); } catch (const std::exception &error) { std::puts(error.what()); }
+    try { throw std::runtime_error("caught"); } catch (const std::exception &e) { std::puts(e.what()); }
     std::printf("%d%d%d %d %d\\n", row[0], row[1], row[2], shape->area(), other(4));
 }
 """
