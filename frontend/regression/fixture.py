@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -116,12 +115,13 @@ class SpuFixture:
         ceiling on `call_cycles`, in place of the pin.
         """
         __tracebackhide__ = True
-        machine = self.machine
-        with self._attempting(function, arguments) as set_registers:
+
+        def start(set_registers: list[int]) -> Run:
             if check:
-                run = checked_call(machine, function, arguments, skip, set_registers, max_cycles)
-            else:
-                run = machine.call(function, *arguments, max_cycles=max_cycles, trace=trace)
+                return checked_call(self.machine, function, arguments, skip, set_registers, max_cycles)
+            return self.machine.call(function, *arguments, max_cycles=max_cycles, trace=trace)
+
+        run = self._try(function, arguments, start)
         if run.call_cycles is None and (pin or at_most is not None):
             raise SpuError(f"{function} did not return, so it has no cycles to pin: {run.message}")
         return self._judge(str(function), Pinned(run), pin=pin, at_most=at_most)
@@ -136,9 +136,10 @@ class SpuFixture:
     ) -> Run:
         """As `Spu.run`: the whole program, until it ends, stops or waits for the host."""
         __tracebackhide__ = True
-        with self._attempting(None, arguments):
-            run = self.machine.run(*arguments, max_cycles=max_cycles, trace=trace)
-            _refuse_races(run)
+        run = self._try(
+            None, arguments, lambda _: self.machine.run(*arguments, max_cycles=max_cycles, trace=trace)
+        )
+        _refuse_races(run)
         return self._judge("run", Pinned(run), pin=pin, at_most=at_most)
 
     def resume(self, *, pin: bool = True, at_most: int | None = None, max_cycles: int | None = None) -> Run:
@@ -148,15 +149,16 @@ class SpuFixture:
         _refuse_races(run)
         return self._judge("resume", Pinned(run, self._last), pin=pin, at_most=at_most)
 
-    @contextlib.contextmanager
-    def _attempting(self, function: str | None, arguments: Sequence[Argument]) -> Iterator[list[int]]:
-        """Gives the registers that the test has set."""
+    def _try(
+        self, function: str | None, arguments: Sequence[Argument], start: Callable[[list[int]], Run]
+    ) -> Run:
+        """Notes how to repeat the run, and starts it with the registers that the test has set."""
         __tracebackhide__ = True
         machine = self.machine
         set_registers = np.flatnonzero((machine.regs != self._registers).any(axis=1)).tolist()
         try:
             self._attempt = Attempt(machine, self._loading, function, arguments, set_registers)
-            yield set_registers
+            return start(set_registers)
         except SpuError as error:
             # The fault is in the SPU program, so our own frames would only hide it.
             raise error.with_traceback(None) from None

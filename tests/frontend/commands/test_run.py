@@ -92,8 +92,9 @@ def test_json_stands_alone_and_holds_the_output(run):
 
 def test_output_before_an_error_is_not_lost(run):
     status, out, err = run(HELLO.replace("stop 0x2007", "1: br 1b"), "--json", "--max-cycles", "1e3")
-    assert (status, out) == (2, "")
-    assert err.startswith("hello\np.s:4: error: the run passed its limit of 1,000 cycles")
+    report = json.loads(out)
+    assert (status, report["reason"], report["output"]) == (2, "error", "hello\n")
+    assert err.startswith("p.s:4: error: the run passed its limit of 1,000 cycles")
 
 
 def test_standard_input_and_the_host_folder(run, tmp_path, monkeypatch):
@@ -205,7 +206,7 @@ def test_a_run_that_goes_wrong_names_the_place_and_saves_nothing(run, tmp_path, 
     ("option", "value", "complaint"),
     [
         ("--call", "tabel", "no symbol 'tabel'; did you mean 'table'?"),
-        ("--call", "2", "not a multiple of 4"),
+        ("--call", "2", "not the address of an instruction"),
         ("--arg", "", "no symbol ''"),
         ("--arg", "12x", "--arg 12x: '12x' is not a number"),
         ("--arg", "9" * 5000, "is not an integer"),
