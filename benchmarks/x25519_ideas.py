@@ -39,7 +39,7 @@ def limb_by_limb(a: Sequence[Pair], b: Sequence[Pair]) -> list[Pair]:
     return differences
 
 
-def chain_of_carries(layout: Layout, column: reduction.Columns, last: Limb) -> list[Pair]:
+def chain_of_carries(layout: Layout, column: reduction.Columns, last: Limb, tail: int) -> list[Pair]:
     # The upper half of the last column here is in `last` already.
     columns = [*map(column, range(layout.count - 2)), column(layout.count - 2) & 0xFFFF, last]
     limbs, running = [], columns[0]

@@ -33,13 +33,13 @@ PUBLISHED = {
     "fe_square": 424,
 }
 CYCLES = {
-    "crypto_scalarmult": 576_970,
-    "crypto_scalarmult_base": 577_011,
+    "crypto_scalarmult": 576_858,
+    "crypto_scalarmult_base": 577_107,
     "ladder_step": 2028,
     "fe_mul": 343,
     "fe_square": 305,
     "fe_reduce": 242,
-    "fe_invert": 81_151,
+    "fe_invert": 80_818,
 }
 
 limbs = st.lists(

@@ -18,8 +18,8 @@ from helpers.x25519_vectors import (
 
 from spulab.kernels.packaging.harness import Harness
 
-CYCLES = {"crypto_scalarmult": 249_974, "crypto_scalarmult_base": 59_618, "crypto_scalarmult_x4": 831_284}
-AIMS = {"crypto_scalarmult": 348_540, "crypto_scalarmult_base": 100_000, "crypto_scalarmult_x4": 4 * 270_000}
+CYCLES = {"crypto_scalarmult": 247_512, "crypto_scalarmult_base": 57_804, "crypto_scalarmult_x4": 830_799}
+CEILINGS = {"crypto_scalarmult": 248_000, "crypto_scalarmult_base": 58_000, "crypto_scalarmult_x4": 831_284}
 
 OF_ORDER_8 = [
     325606250916557431795983626356110631294008115727848805560023387167927233504,
@@ -106,7 +106,7 @@ def test_the_rules_for_kernels(function):
 def test_cycles(call):
     measured = {export.name: call.check(export)[1].call_cycles for export in call.built.kernel.exports}
     assert measured == CYCLES
-    assert all(measured[name] <= aim for name, aim in AIMS.items())
+    assert all(measured[name] <= aim for name, aim in CEILINGS.items())
 
 
 def test_code_and_tables_fit_in_128_kib(call):

@@ -94,7 +94,7 @@ def test_a_jump_table_in_the_middle_of_a_function(case):
 
 def test_a_jump_among_known_labels_leaves_registers_free_before_it():
     loop = "1: lqd $6,0($4); fm $6,$6,$6; fm $6,$6,$6; stqd $6,0($4); ai $4,$4,16; ai $5,$5,-1; brnz $5,1b"
-    cases = "lqr $6,table; bi $6; .La: il $6,0; bi $0; .section .rodata; .align 4; table: .long .La"
+    cases = "lqr $6,table; bi $6; .La: il $6,1; bi $0; .section .rodata; .align 4; table: .long .La"
     assert spulab.schedule(f".global f; f: {loop}; {cases}").functions[0].loops[0].after == 4
     assert spulab.schedule(f".global f; f: {loop}; bi $7").functions[0].loops[0].after > 4
 

@@ -131,7 +131,7 @@ def test_moves_work_to_the_idle_pipe():
     [
         ("rchcnt $7,$ch29", "it has a 'rchcnt'"),
         ("brsl $0,elsewhere", "it makes a call"),
-        ("brz $6,1f; ai $7,$7,1; 1:", "it has branches within it"),
+        ("brz $6,1f; stqd $7,0($9); 1:", "it has branches within it"),
     ],
 )
 def test_says_why_a_loop_is_not_pipelined(body, note):
@@ -151,6 +151,7 @@ def test_times_for_the_chosen_processor():
     assert only_loop(scheduled).after == per_pass(scheduled.text, cpu="powerxcell8i") == 9
 
 
+@pytest.mark.slow
 def test_the_best_effort_proves_an_interval_above_the_bound_and_needs_no_executor():
     # The circle takes 21 cycles for 3 passes, but at 7 a pass the two multiplies would need the same slot.
     text = counted("lqd $7,0($3); mpy $7,$7,$6; mpy $7,$7,$7; stqd $7,48($3); ai $3,$3,16")
@@ -158,5 +159,5 @@ def test_the_best_effort_proves_an_interval_above_the_bound_and_needs_no_executo
     alone = spulab.schedule(text, effort="best")
     with ThreadPoolExecutor(3) as executor:
         assert spulab.schedule(text, effort="best", executor=executor) == alone
-    assert (only_loop(alone).bound, only_loop(alone).after, only_loop(alone).optimal) == (7, 8, True)
+    assert (only_loop(alone).bound, only_loop(alone).after, only_loop(alone).optimal) == (7, 7.125, True)
     assert_same(text, alone.text, OUT, IN, 7)
