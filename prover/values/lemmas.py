@@ -15,7 +15,9 @@ from spulab.prover.values.cones import atoms_of, growing_cones
 from spulab.prover.values.quotients import Quotients
 
 _MOST_VALUES = 8
-_INTEGER_COUNTS = (4, 12)
+_ATTEMPTS = ((4, False), (12, False), (24, True))
+"""How many atoms are taken as whole numbers, and whether plain carries are among them. With a prime of
+2^n - 1, the carry that decides looks like a plain one."""
 _WORK = 2_000_000
 """In z3's own units, which do not depend on the machine."""
 
@@ -28,9 +30,9 @@ def is_impossible(
     Of the `given` atoms only the bounds are used.
     """
     cones = list(growing_cones([*not_negative, *(atom.form for atom in reversed(list(case)))], given))
-    for count in _INTEGER_COUNTS:
+    for count, with_plain_carries in _ATTEMPTS:
         for cone in cones:
-            problem = _Problem(quotients, set(_deciding(cone)[:count]))
+            problem = _Problem(quotients, set(_deciding(cone, with_plain_carries)[:count]))
             solver = z3.SimpleSolver(ctx=problem.context)
             solver.set(rlimit=_WORK)
             solver.add(*(problem.variable(atom) == value for atom, value in case.items()))
@@ -42,11 +44,11 @@ def is_impossible(
     return False
 
 
-def _deciding(cone: Sequence[Atom]) -> list[Atom]:
+def _deciding(cone: Sequence[Atom], with_plain_carries: bool) -> list[Atom]:
     """Atoms for z3 to take as whole numbers, the nearest first. Leaving one out weakens the problem, and
     saves a search.
 
-    A carry that is only added to the next digit cancels in their sum, whatever its value.
+    A plain carry, one that is only added to the next digit, cancels in their sum, whatever its value.
     """
     dividends = {atom.division.quotient: atom.division.dividend for atom in cone if atom.division}
     others = [form for atom in cone if atom.operation for form in atom.operation.operands]
@@ -56,7 +58,11 @@ def _deciding(cone: Sequence[Atom]) -> list[Atom]:
     used = Counter(atoms_of([*dividends.values(), *others]))
     nearest = dict.fromkeys(atom.division.quotient if atom.division else atom for atom in cone)
     small = (atom for atom in nearest if atom.high - atom.low < _MOST_VALUES)
-    return [atom for atom in small if not (atom in dividends and added[atom] == used[atom] == 1)]
+    return [
+        atom
+        for atom in small
+        if with_plain_carries or not (atom in dividends and added[atom] == used[atom] == 1)
+    ]
 
 
 class _Problem:

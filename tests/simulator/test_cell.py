@@ -253,7 +253,7 @@ def test_a_loop_that_waits_for_an_interrupt_is_blocked():
             "SPU 1: the run passed",
         ),
         (lambda: cell_of("nop", spin(5) + "heq $0,$0").run(call="f"), "SPU 1: the program halted"),
-        (lambda: cell_of(f"dma {GET}, 0, {WINDOW + 0x50000}, 16").run(call="f"), "neither in SPU 0's"),
+        (lambda: cell_of(f"dma {GET}, 0, {WINDOW + 0x50000}, 16").run(call="f"), "not in SPU 0's"),
     ],
 )
 def test_misuse(misuse, complaint):
