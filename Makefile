@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 RUN := $(UV) run --quiet --python $(PYTHON)
 PYTEST := $(RUN) --group test pytest -n auto
 
-.PHONY: bench notebooks course test toolchain test-toolchain test-browser test-slow test-install lint
+.PHONY: bench notebooks course test test-long toolchain test-toolchain test-browser test-slow test-install lint
 
 bench: $(UV)
 	@$(RUN) spulab bench $(KERNELS)
@@ -17,7 +17,10 @@ course: $(UV)
 	$(RUN) --extra notebooks python notebooks/render.py build/course
 
 test: $(UV)
-	$(PYTEST) -m "not toolchain and not browser and not slow"
+	$(PYTEST) -m "not toolchain and not browser and not long and not slow"
+
+test-long: $(UV)
+	$(PYTEST) -m "long and not toolchain and not slow"
 
 # INSTALL_PACKAGES=1 lets it apt-get what the host lacks.
 toolchain: $(UV)

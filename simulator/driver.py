@@ -173,7 +173,12 @@ class Driver:
 
     def run_ahead(self, work: int) -> Ending | None:
         """Runs an SPU of a `Cell` that has the turn. Raises `NotYet` if it comes to need it again."""
-        self.checkpoint, self.running = None, True
+        self.checkpoint = None
+        return self.run_further(work)
+
+    def run_further(self, work: int) -> Ending | None:
+        """Out of its turn this can only raise `NotYet`, or give None."""
+        self.running = True
         try:
             self.follow_watches()
             if ending := self._run(work, _NO_LIMIT):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from spulab.support.errors import SpuError
 _LEAST_WORK = 64
 """An SPU that was taken back runs ahead this little, and twice as far each time that it is not."""
 _TURNS_BETWEEN_LOOKS = 16
+_LOOKS_AT_A_LOOP = 3
 _PAUSES = ("breakpoint", "step", "hook")
 
 
@@ -34,6 +36,7 @@ class Turns:
         self.failed: int | None = None
         """The SPU of the latest error."""
         self._work = [WORK_BETWEEN_LOOKS] * len(drivers)
+        self._examined: dict[int, tuple[int, int]] = {}
         chip.bring_to = self._bring_to
 
     @property
@@ -96,8 +99,10 @@ class Turns:
                 self._end(number, ending)
             turns += 1
             if turns % _TURNS_BETWEEN_LOOKS == 0:
-                if stops_if_stuck and chip.on_change and self.is_stuck:
-                    return None
+                if stops_if_stuck and chip.on_change:
+                    self._examine_those_ahead()
+                    if self.is_stuck:
+                        return None
                 if complaint := dog and dog.complaint(lambda: None):
                     self.failed, driver = number, self.drivers[number]
                     raise driver.error(complaint, driver.pc, watchdog.HOW_TO_GO_ON)
@@ -108,6 +113,21 @@ class Turns:
         else:
             self.now = max(self.now, int(chip.until))
         return None
+
+    def _examine_those_ahead(self) -> None:
+        """Sees at once whether they only spin. An SPU that polls would be slow to catch up with them."""
+        state = self.chip.state
+        first = min(state.ready)
+        if first == math.inf or not self.waits(state.ready.index(first)):
+            return
+        for driver in self.live:
+            number = driver.number
+            is_new = self._examined.get(number) != (state.changes, driver.now)
+            if is_new and driver.checkpoint and state.ready[number] > first and not self.waits(number):
+                with contextlib.suppress(NotYet):
+                    for _ in range(_LOOKS_AT_A_LOOP):
+                        driver.run_further(_LEAST_WORK)
+                self._examined[number] = state.changes, driver.now
 
     def _run(self, number: int) -> Ending | None:
         try:

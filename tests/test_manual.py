@@ -59,6 +59,7 @@ def run_python(text, namespace, name):
 
 
 @pytest.mark.parametrize(("page", "with_toolchain"), list(cases()))
+@pytest.mark.long
 def test_the_examples_do_what_the_page_says(page, with_toolchain, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)

@@ -58,11 +58,8 @@ def _deciding(cone: Sequence[Atom], with_plain_carries: bool) -> list[Atom]:
     used = Counter(atoms_of([*dividends.values(), *others]))
     nearest = dict.fromkeys(atom.division.quotient if atom.division else atom for atom in cone)
     small = (atom for atom in nearest if atom.high - atom.low < _MOST_VALUES)
-    return [
-        atom
-        for atom in small
-        if with_plain_carries or not (atom in dividends and added[atom] == used[atom] == 1)
-    ]
+    plain = {atom for atom in dividends if added[atom] == used[atom] == 1}
+    return [atom for atom in small if with_plain_carries or atom not in plain]
 
 
 class _Problem:

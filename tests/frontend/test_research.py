@@ -45,7 +45,7 @@ def test_an_order_that_breaks_a_dependence_is_told_which(graph):
         graph.schedule(order=[0, 1, 3, 2, 4])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_no_classic_priority_beats_the_search_on_the_ladder_step(capsys):
     runpy.run_path(str(EXAMPLES / "priorities.py"))
     rows = capsys.readouterr().out.splitlines()[1:]
@@ -53,7 +53,7 @@ def test_no_classic_priority_beats_the_search_on_the_ladder_step(capsys):
     assert len(classic) == 3 and bound <= ours < min(classic)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_matrix_product_is_near_the_peak(command):
     (result,) = json.loads(command("bench", EXAMPLES / "matmul.py", "--json").out)["results"]
     assert result["correct"] and 65_536 < result["call_cycles"] <= 66_000

@@ -98,6 +98,7 @@ def test_the_course_has_twelve_parts():
 
 
 @pytest.mark.parametrize("number", RUNS)
+@pytest.mark.long
 def test_a_part_runs_and_its_check_tells_right_from_wrong(number, tmp_path, monkeypatch):
     part = NUMBERED[number]
     for variable in "IPYTHONDIR", "JUPYTER_DATA_DIR":
@@ -154,6 +155,7 @@ def test_a_part_has_good_links_and_imports_only_what_is_public(part):
     assert not re.search(r"\._[a-z]", text)
 
 
+@pytest.mark.long
 def test_a_part_renders_as_a_page_that_needs_nothing_else(tmp_path):
     subprocess.run([sys.executable, FOLDER / "render.py", tmp_path, NUMBERED["9"]], check=True)
     page = (tmp_path / "9-scalars.html").read_text(encoding="utf-8")

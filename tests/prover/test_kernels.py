@@ -19,6 +19,7 @@ OTHER_SIZES = [pytest.param(name, marks=pytest.mark.slow) for name in kernel_nam
 
 
 @pytest.mark.parametrize("name", [*USUAL, pytest.param(POLY1305, id="poly1305"), *OTHER_SIZES])
+@pytest.mark.long
 def test_a_kernel_is_proved(name):
     kernel = built(name)
     proof = spulab.prove(kernel)

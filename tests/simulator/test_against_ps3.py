@@ -26,6 +26,7 @@ def test_dma_and_atomic_times(engine):
     assert [row.name for row in rows if abs(row.model / row.ps3 - 1) > 0.1] == ["1 get of 1024"]
 
 
+@pytest.mark.long
 def test_large_gets_on_one_to_six_spus():
     rows = HARDWARE["bus_rows"]("jit")
     assert rows == HARDWARE["bus_rows"]("reference")

@@ -48,6 +48,7 @@ def test_the_comparison_of_layouts_finds_the_one_that_is_kept():
     assert int(best.split()[-2]) < int(second.split()[-1])
 
 
+@pytest.mark.long
 def test_the_manual_has_todays_cycles():
     page = (ROOT / "docs" / "modular-multiplication.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([\w-]+)` \| ([\d,.]+) \|", page, re.MULTILINE)

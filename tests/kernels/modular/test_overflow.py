@@ -16,6 +16,7 @@ from spulab.kernels.suites.modular.layouts import Layout
         (montmul, 256, Layout(14, centred=True)),
     ],
 )
+@pytest.mark.long
 def test_the_generator_and_the_prover_each_refuse_limbs_that_are_one_bit_too_wide(
     family, size, layout, monkeypatch
 ):

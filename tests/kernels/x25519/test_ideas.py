@@ -24,6 +24,7 @@ def test_each_switch_of_the_benchmark_changes_the_code(idea):
     assert generated(BENCHMARK["IDEAS"][idea]) != generated(nullcontext)
 
 
+@pytest.mark.long
 def test_the_code_is_the_same_in_every_process():
     """Each process has its own order of sets."""
     script = (

@@ -99,6 +99,7 @@ def test_ten_thousand_random_inputs(call, seed):
 
 
 @pytest.mark.parametrize("function", CYCLES)
+@pytest.mark.long
 def test_the_rules_for_kernels(function):
     assert_rules("x25519", function)
 

@@ -151,7 +151,7 @@ def test_times_for_the_chosen_processor():
     assert only_loop(scheduled).after == per_pass(scheduled.text, cpu="powerxcell8i") == 9
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_best_effort_proves_an_interval_above_the_bound_and_needs_no_executor():
     # The circle takes 21 cycles for 3 passes, but at 7 a pass the two multiplies would need the same slot.
     text = counted("lqd $7,0($3); mpy $7,$7,$6; mpy $7,$7,$7; stqd $7,48($3); ai $3,$3,16")

@@ -81,6 +81,7 @@ SHORT_INNER = f""".global f; f: 1: il $8,2; 2: {WORK.replace("a $7", "fm $7")}
 
 @pytest.mark.parametrize("text", [SHORT_INNER, *COUNTS.values()], ids=["short inner loop", *COUNTS])
 @pytest.mark.parametrize("count", [1, 3, 60])
+@pytest.mark.long
 def test_with_a_profile_that_run_is_never_slower(text, count):
     before = spulab.Spu(spulab.assemble(text)).call("f", OUT, IN, count)
     new = spulab.schedule(text, no_alias=True, profile=before.profile).text

@@ -30,6 +30,7 @@ def calls(kernel, engine):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.long
 def test_kernel(kernel):
     assert calls(kernel, "jit") == calls(kernel, "reference")
 
