@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ def main() -> None:
         source, page, export = (Path(name, file) for file in ("stalls.s", "page.html", "export.json"))
         source.write_text(_STALLING)
         longest = source, "--call", "f", "--arg", LONGEST_TRACE // 5 - 1
-        rows = {
+        rows: dict[str, Callable[[], Cost]] = {
             "bench x25519": lambda: baseline,
             "prove x25519": lambda: cost("prove", "x25519"),
             "view of an X25519": lambda: cost("view", *_X25519, "-o", page),

@@ -171,9 +171,15 @@ def test_random_words_decode_as_objdump_has_them(toolchain, tmp_path):
         name = theirs.split()[0]
         if name not in INSTRUCTIONS and name != ".long":
             # objdump appends a letter for each feature bit, also where that bit is reserved.
-            known = INSTRUCTIONS.decode(word)
-            assert name.endswith("de") if known is None else name[:2] == known.definition.mnemonic[:2]
+            assert name[:2] == INSTRUCTIONS.decode(word).definition.mnemonic[:2]
         elif name == "hbrp":
             assert ours == "hbrp"
         else:
             assert ours == theirs
+
+
+@pytest.mark.parametrize("branch", ["bi $3", "bisl $4,$3", "iret", "biz $4,$3", "binz $4,$3", "bihz $4,$3"])
+def test_a_branch_that_both_enables_and_disables_interrupts_disables_them(branch):
+    """As on a PS3, by CellGov's probe spu_ie_branch_forms."""
+    word = int.from_bytes(spulab.assemble(branch).segments[0].data[:4]) | 0b11 << 18
+    assert INSTRUCTIONS.decode(word).definition.mnemonic == branch.split()[0] + "d"

@@ -31,7 +31,8 @@ PASSED, ABORTED = ("exit", 0), ("exit", 6)
 
 
 def each_of(suite):
-    return pytest.mark.parametrize("source", gcc_suites.sources(suite), ids=lambda source: source.stem)
+    sources = gcc_suites.sources(suite)
+    return pytest.mark.parametrize("source", sources, ids=[source.stem for source in sources])
 
 
 def outcome(source, *flags, cpu="cbe"):

@@ -53,7 +53,7 @@ def test_the_thousand_iterations_of_rfc_7748(kernel):
 
 
 @pytest.mark.toolchain
-@pytest.mark.parametrize("source", TORTURE, ids=lambda source: source.stem)
+@pytest.mark.parametrize("source", TORTURE, ids=[source.stem for source in TORTURE])
 def test_torture_program(source):
     """One that runs long is compared where its limit stops it."""
     try:
