@@ -36,7 +36,12 @@ class Placed(NamedTuple):
     buffer: Buffer
     span: range
     guard: range
-    """Empty for the buffer that lies highest."""
+    """The whole quadwords between it and what lies above."""
+    guarded: bytes = b""
+    """What those held as the run began."""
+
+    def watched(self, machine: Machine) -> Placed:
+        return self._replace(guarded=machine.read(self.guard.start, len(self.guard)))
 
     def copy_back(self, machine: Machine) -> None:
         buffer = self.buffer
@@ -50,12 +55,9 @@ class Placed(NamedTuple):
 
     def overrun(self, machine: Machine) -> int | None:
         """The offset of the first byte of its guard that has changed."""
-        left = machine.read(self.guard.start, len(self.guard))
-        if _GUARD.startswith(left):
-            return None
-        return (
-            self.guard.start - self.span.start + next(n for n, byte in enumerate(left) if byte != _GUARD[n])
-        )
+        left = machine.read(self.guard.start, len(self.guarded))
+        changed = (n for n, byte in enumerate(self.guarded) if byte != left[n])
+        return None if left == self.guarded else self.guard.start - self.span.start + next(changed)
 
 
 class Arguments:
@@ -105,10 +107,11 @@ class Arguments:
         placed = next((p for n, p in self.buffers.items() if _is_the_same(buffer, p.buffer, n)), None)
         if placed is None:
             data = content_of(buffer)
-            guard = range(self.top - len(_GUARD) if self.buffers else self.top, self.top)
-            self.top = guard.start - len(data) & -_BUFFER_ALIGNMENT
-            placed = Placed(buffer, range(self.top, self.top + len(data)), guard)
-            self.contents += [(self.top, data), (guard.start, _GUARD[: len(guard)])]
+            above, pattern = self.top, _GUARD if self.buffers else b""
+            self.top = above - len(pattern) - len(data) & -_BUFFER_ALIGNMENT
+            span = range(self.top, self.top + len(data))
+            placed = Placed(buffer, span, range(span.stop + 15 & -16, above))
+            self.contents += [(self.top, data), (above - len(pattern), pattern)]
         self.buffers[len(self.registers)] = placed
         return placed.span.start
 

@@ -159,7 +159,15 @@ class Cell:
     def wait_for_word(self, address: int, value: int) -> None:
         """Until the 32 bits at this address of main memory have the value."""
         wanted = (whole_number("the value", value) & 0xFFFFFFFF).to_bytes(4)
-        self._wait(lambda: self.host.mem_read(address, 4) == wanted, f"{value:#x} at {address:#x}")
+        was_seen = False
+
+        def has_had_it() -> bool:
+            """It may have changed again by the time that Python learns of it."""
+            nonlocal was_seen
+            was_seen = was_seen or self.host.mem_read(address, 4) == wanted
+            return was_seen
+
+        self._wait(has_had_it, f"{value:#x} at {address:#x}")
 
     def wait_cycles(self, count: int) -> None:
         self._advance(None, until=self._turns.now + whole_number("the count", count))

@@ -264,7 +264,8 @@ class Spu:
         self._driver.begin(pc, traced=trace)
         self._driver.prototype = prototype
         self._driver.stack.begin(stack if free >= 0 else None)
-        self._driver.resumable, self._buffers = True, arguments.buffers
+        self._driver.resumable = True
+        self._buffers = {n: placed.watched(machine) for n, placed in arguments.buffers.items()}
 
     def _go(self, max_cycles: int | None, steps: int | None) -> Run:
         return self._report(

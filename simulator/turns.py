@@ -13,7 +13,7 @@ from spulab.simulator.system.chip import Chip, NotYet
 from spulab.support.errors import SpuError
 
 _LEAST_WORK = 64
-"""An SPU that was taken back runs ahead this little, and twice as far each time that it is not."""
+"""At first, and when it was taken back, an SPU runs ahead this little; then twice as far each time."""
 _TURNS_BETWEEN_LOOKS = 16
 _LOOKS_AT_A_LOOP = 3
 _PAUSES = ("breakpoint", "step", "hook")
@@ -35,7 +35,7 @@ class Turns:
         """Of those that have ended or stopped."""
         self.failed: int | None = None
         """The SPU of the latest error."""
-        self._work = [WORK_BETWEEN_LOOKS] * len(drivers)
+        self._work = [_LEAST_WORK] * len(drivers)
         self._examined: dict[int, tuple[int, int]] = {}
         chip.bring_to = self._bring_to
 

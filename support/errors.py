@@ -41,3 +41,7 @@ def shorten(text: str, length: int = 60) -> str:
     """Users' text made fit for a message: short, and without control characters."""
     shown = "".join(c if c.isprintable() else " " if c == "\t" else ascii(c)[1:-1] for c in text[:length])
     return shown + "..." if len(text) > length else shown
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

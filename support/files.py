@@ -14,6 +14,7 @@ from pathlib import Path
 from spulab.support.errors import Location, SpuError
 
 MAX_FILE_BYTES = 64 << 20
+SOURCE_SUFFIXES = (".c", ".h", ".s", ".sx", ".i", ".inc", ".cc", ".cpp", ".cxx", ".hpp")
 
 StrPath = str | os.PathLike[str]
 Content = str | bytes | Iterable[str]

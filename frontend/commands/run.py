@@ -145,7 +145,7 @@ def run(
     machine = setup.machine_or_cell(program, stdout=None if as_json else getattr(sys.stdout, "buffer", None))
     dumps = dumps_for(spus_of(machine), dump_reg, dump_mem, dump_main_mem)
     outputs = [perfetto, *(file for own in dumps for file in own.files)]
-    inputs.refuse_to_overwrite(outputs, files)
+    inputs.refuse_to_overwrite_with_reports(outputs, files)
     if check:
         outcome = _checked(setup, spus_of(machine)[0])
     else:
@@ -165,7 +165,7 @@ def run(
         print(*_as_text(machine, outcome, dumps, profile), sep="\n", file=sys.stderr)
     if outcome.error:
         raise typer.Exit(_FAILED)
-    inputs.refuse_to_overwrite(outputs, files)  # An --arg may have read one of them.
+    inputs.refuse_to_overwrite_with_reports(outputs, files)  # An --arg may have read one of them.
     write_all_atomically({file: data for own in dumps for file, data in own.contents().items()})
     if perfetto:
         from spulab.explore.perfetto import perfetto_json

@@ -88,7 +88,7 @@ def sweep(
     else:
         program = inputs.load_program(files, include, define, defsym, cflags, cpu=base)
         setup.arguments(program)
-    inputs.refuse_to_overwrite([plot], files)
+    inputs.refuse_to_overwrite_with_reports([plot], files)
 
     job = sweeping.Job(
         files=files,

@@ -29,7 +29,7 @@ def timing(
     from spulab.isa.processor import processor
     from spulab.support.files import write_atomically
 
-    inputs.refuse_to_overwrite([graph], files)
+    inputs.refuse_to_overwrite_with_reports([graph], files)
     model = processor(cpu)
     program = inputs.load_program(files, include, define, defsym, cflags, cpu=model, allow_undefined=True)
     result = listing.timing(program, function=function, cpu=model)

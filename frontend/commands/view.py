@@ -122,7 +122,7 @@ def view(
 
         serve(WatchedPage([*files, *(against or ())], versions), port)
         return
-    inputs.refuse_to_overwrite([output], [*files, *(against or ())])
+    inputs.refuse_to_overwrite_with_reports([output], [*files, *(against or ())])
     recordings = versions()
     Page(recordings, values=valued).save(output)
     if errors := [version[0].error for version in recordings if version[0].error]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from spulab.debug.excerpt import Excerpt
 from spulab.simulator.spu import Spu
 from spulab.simulator.timing.step import Stall
+from spulab.support.errors import counted
 
 _CAUSES = {
     Stall.MISPREDICT: "a mispredicted branch",
@@ -31,7 +32,7 @@ def last_stall(recent: Excerpt) -> str:
     else:
         misses = [traversal.miss for traversal in recent.traversals[-2:-1] if traversal.miss]
         cause = _CAUSES[last.cause] + (f" ({misses[0]})" if misses and last.cause is Stall.MISPREDICT else "")
-    return f"{issued}, after it waited {last.stall_cycles:,} cycles for {cause}."
+    return f"{issued}, after it waited {counted(last.stall_cycles, 'cycle')} for {cause}."
 
 
 def hints(spu: Spu) -> Iterator[str]:

@@ -18,7 +18,7 @@ from spulab.debug.timeline import Stop, Timeline
 from spulab.isa.linking.elf.debug_lines import lines_of
 from spulab.simulator.run import grouped
 from spulab.simulator.spu import Spu
-from spulab.support.errors import SpuError, did_you_mean, shorten
+from spulab.support.errors import SpuError, counted, did_you_mean, shorten
 
 _REPEATED = ("continue", "step", "next", "reverse")
 
@@ -179,7 +179,7 @@ class Prompt(cmd.Cmd):
         _say(inspecting.examined(self._spu, text, form))
 
     def do_set(self, rest: str) -> None:
-        """set $N = VALUE | *ADDRESS = DATA, as for run's options. The run cannot go back past this."""
+        """set $N = VALUE | *ADDRESS = DATA, as for run's options. Only run and start go back past this."""
         target, _, value = (part.strip() for part in rest.removeprefix("var ").partition("="))
         register = inspecting.register_in(target)
         if register is None:
@@ -221,8 +221,9 @@ class Prompt(cmd.Cmd):
         """info, i [cycle | stall | hint | dma | registers | breakpoints | spus]: by default the
         first four."""
         timeline, spu = self._timeline, self._spu
+        executed = counted(timeline.driver.executed, "instruction")
         subjects: dict[str, Callable[[], Iterable[str]]] = {
-            "cycle": lambda: [f"Cycle {self._cycle():,}, after {timeline.driver.executed:,} instructions."],
+            "cycle": lambda: [f"Cycle {self._cycle():,}, after {executed}."],
             "stall": lambda: [pipeline.last_stall(timeline.recent())],
             "hint": lambda: pipeline.hints(spu),
             "dma": lambda: list(pipeline.transfers(spu, self._cycle())) or ["No DMA is in flight."],

@@ -52,8 +52,15 @@ class Timeline:
         self._interval, self._saved = _FIRST_INTERVAL, list[_Saved]()
         self._save()
         self._start = self._moment = self.points.moment(self.spu)
+        if not any(driver.executed for driver in self._turns.drivers):
+            self._origin = self._saved[0], self._journal, self._start
 
     def restart(self) -> None:
+        """Also undoes the changes that were made by hand after the first instruction."""
+        saved, journal, start = self._origin
+        if journal is not self._journal:
+            self._journal = self.cell.host._files.journal = journal
+            self._interval, self._saved, self._start = _FIRST_INTERVAL, [saved], start
         self._go_to(self._start)
         self._limit = self._max_cycles or watchdog.DEFAULT_CYCLES
 

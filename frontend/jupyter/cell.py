@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from spulab.debug.lanes import LANES
 from spulab.isa.program import Program
 from spulab.jupyter.displays import run_parts
-from spulab.jupyter.markup import Html, code, counted, folded, preformatted, section, table
+from spulab.jupyter.markup import Html, code, folded, preformatted, section, table
 from spulab.simulator.run import Run
 from spulab.simulator.spu import Spu
+from spulab.support.errors import counted
 
 _OPEN_ROWS = 5
 _BUFFER_ROWS = 4

@@ -14,7 +14,6 @@ from spulab.jupyter.markup import (
     MOST_ROWS,
     Html,
     code,
-    counted,
     folded,
     paragraph,
     preformatted,
@@ -24,7 +23,7 @@ from spulab.jupyter.markup import (
 from spulab.jupyter.pictures import Bar
 from spulab.scheduler.assembly.report import Scheduled
 from spulab.simulator.run import Run
-from spulab.support.errors import SpuError, shorten
+from spulab.support.errors import SpuError, counted, shorten
 
 _MOST_BARS = 12
 

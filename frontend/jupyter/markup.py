@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from collections.abc import Sequence
 
-from spulab.support.errors import shorten
+from spulab.support.errors import counted, shorten
 
 MOST_ROWS = 32
 _MOST_LINES = 200
@@ -69,7 +69,3 @@ def section(*parts: Html) -> Html:
 
 def number(value: float) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from spulab.explore.listing import as_written
-from spulab.jupyter.markup import Html, counted, number
+from spulab.jupyter.markup import Html, number
 from spulab.simulator.run import Run
 from spulab.simulator.timing.step import Stall
 from spulab.simulator.trace import Executed
-from spulab.support.errors import shorten
+from spulab.support.errors import counted, shorten
 
 _MOST_INSTRUCTIONS, _MOST_CYCLES, _TASTE = 40, 120, 24
 _ROW, _LETTER, _MARGIN = 17, 7.3, 10

@@ -93,15 +93,17 @@ class Updater:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        # Naming single tests, or --lf, hides the others altogether.
-        sees_all = not self._config.getoption("lf", False) and not any(
-            "::" in arg for arg in self._config.args
-        )
-        if type(collector) is pytest.Module and report.passed and sees_all:
+        if type(collector) is pytest.Module and report.passed and self._sees_all_tests():
             self._tests.setdefault(str(_baseline_path(collector)), [])
         elif isinstance(collector, pytest.Class) and not report.passed:
             self._doubts.append([str(_baseline_path(collector)), _class_name(collector)])
         return report
+
+    def _sees_all_tests(self) -> bool:
+        """Naming single tests, --lf, or other patterns for their names hide the others altogether."""
+        config = self._config
+        renamed = any(text.startswith("python_") for text in config.getoption("override_ini") or ())
+        return not (renamed or config.getoption("lf", False) or any("::" in arg for arg in config.args))
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         # This comes before -k and -m deselect.

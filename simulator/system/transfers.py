@@ -9,16 +9,13 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from spulab.simulator.system.bus import PUT_PACE, Port, lines_touched
+from spulab.simulator.system.chip import SIGNAL_REGISTERS, WINDOW_STEP, Chip
 from spulab.simulator.system.commands import Action, Command
 from spulab.simulator.system.memory import LINE
 from spulab.simulator.system.seam import Topic
 from spulab.simulator.system.traffic import Traffic, Transferred
-
-if TYPE_CHECKING:
-    from spulab.simulator.system.chip import Chip
 
 
 @dataclass(eq=False, slots=True)
@@ -72,7 +69,7 @@ class Transfers:
         chip, port, transfer = self.chip, self.state.port, self.state.waiting[0]
         action, offset = transfer.command.opcode.action, transfer.requested
         is_get, is_memory = action is Action.GET, transfer.peer is None
-        if is_memory and not offset:
+        if not offset and (is_memory or transfer.effective % WINDOW_STEP not in SIGNAL_REGISTERS):
             self._look_for_races(transfer, cycle)
         done_at = port.request(is_get, cycle, chip.bus_turn(cycle) if is_memory else cycle)
         size = min(LINE - (transfer.effective + offset) % LINE, transfer.size - offset)
@@ -154,9 +151,10 @@ class Transfers:
                 size = min(old.effective + old.size, new.effective + new.size) - first
                 gets = [each for each in (old, new) if each.command.opcode.action is Action.GET]
                 if size > 0 and (not gets or (len(gets) == 1 and lines_touched(first, size) > 1)):
+                    memory = "main memory" if new.peer is None else f"SPU {new.peer}'s local store"
                     message = (
                         f"this {new.command.opcode.name} and a {old.command.opcode.name} of SPU {number} use "
-                        f"the same {size} bytes of main memory, at {first:#x}, at the same time"
+                        f"the same {size} bytes of {memory}, at {first:#x}, at the same time"
                     )
                     self.chip.members[self.spu].machine.warn(message, Topic.DMA_RACE, new.command.issued_by)
         self.state.under_way.append(new)

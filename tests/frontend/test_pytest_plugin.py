@@ -124,6 +124,11 @@ def test_calls_and_tests_that_are_gone_are_dropped(project):
     assert list(project.cycles()) == ["TestTwice::test_add add", "test_add[0] add"]
 
 
+def test_tests_that_an_option_hides_are_not_gone(project):
+    project.run("--spu-update")
+    assert "Nothing changed" in project.run("--spu-update", "-o", "python_classes=None").stdout.str()
+
+
 def test_another_timing_model_is_not_compared_in_silence(project):
     project.run("--spu-update")
     project.write(

@@ -157,6 +157,26 @@ def test_transfers_of_two_spus_that_overlap_are_a_race():
         assert [run.warnings for run in cell_of(*bodies).run(call="f")] == [[], []]
 
 
+def test_two_puts_to_one_local_store_are_a_race():
+    put = f"dma {PUT}, {BUFFER}, {WINDOW + 0x208000}, 4096; await 1"
+    assert "4096 bytes of SPU 2's local store" in cell_of(put, put, "nop").run(call="f")[1].warnings[0]
+
+
+def test_python_sees_a_word_that_is_soon_replaced():
+    puts = (f"il $3,{n}; stqa $3,{BUFFER}; dma {PUT}, {BUFFER}, 0, 16; await 1" for n in range(1, 9))
+    cell = cell_of("\n".join(puts))
+    cell.start(call="f")
+    cell.wait_for_word(0, 3)
+    assert 3 < cell.host.mem_read(3, 1)[0] < 8
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_spus_that_only_spin_are_found_long_before_a_limit(engine):
+    cell = cell_of(*[f"1: lqa $3,{BUFFER}; brz $3,1b"] * 2, engine=engine, max_cycles=10**7)
+    with pytest.raises(SpuError, match="no SPU can go on"):
+        cell.run(call="f")
+
+
 def test_a_put_that_is_never_awaited_gets_a_warning():
     run = machine(f"dma {PUT}, {BUFFER}, 0, 128, 3; stop 0x2000", memory=128).call("f")
     assert "this put was never awaited (tag 3)" in run.warnings[0]

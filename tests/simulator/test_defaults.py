@@ -129,3 +129,12 @@ def test_the_erratum_needs_a_hint_that_was_in_force():
     text = "f: brsl $0,g; .rept 60; ai $3,$3,1; .endr; stop; g: {}; .rept 20; lnop; .endr; back: bi $0"
     assert not machine(text.format("lnop")).call("f").warnings
     assert [w.kind for w in machine(text.format("hbr back,$0")).call("f").warnings] == ["hint-erratum"]
+
+
+@pytest.mark.parametrize("size", [4, 16, 90, 128])
+@pytest.mark.parametrize("position", [0, 1])
+def test_a_store_to_the_quadword_after_any_buffer_gets_a_warning(size, position):
+    past = -(-size // 16) * 16
+    for offset, count in ((past - 16, 0), (past, 1)):
+        spu = spulab.Spu(spulab.assemble(f"f: il $9,-1; stqd $9,{offset}(${3 + position}); bi $0"))
+        assert len(spu.call("f", bytearray(size), bytearray(size)).warnings) == count

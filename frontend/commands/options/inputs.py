@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spulab.support.errors import SpuError, shorten
-from spulab.support.files import check_outputs, note_inputs
+from spulab.support.errors import Location, SpuError, shorten
+from spulab.support.files import SOURCE_SUFFIXES, check_outputs, note_inputs
 
 if TYPE_CHECKING:
     from spulab.isa.assembler.driver import SourceOptions
@@ -74,6 +74,16 @@ def refuse_to_overwrite(outputs: Sequence[str | os.PathLike[str] | None], files:
     """Before any long work. A file that is read later is caught when the output is written."""
     note_inputs(name for name in files if os.path.isfile(name))
     check_outputs(outputs)
+
+
+def refuse_to_overwrite_with_reports(
+    outputs: Sequence[str | os.PathLike[str] | None], files: Sequence[str]
+) -> None:
+    """A page, a graph or a dump is never meant to take a source file's place, even if that was not read."""
+    refuse_to_overwrite(outputs, files)
+    for output in map(os.fspath, filter(None, outputs)):
+        if output.lower().endswith((*SOURCE_SUFFIXES, ".py")) and os.path.isfile(output):
+            raise SpuError("the output would replace what seems to be a source file", Location(output))
 
 
 def source_options(

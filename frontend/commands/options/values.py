@@ -50,7 +50,7 @@ def count(text: str) -> int:
     """A count of cycles, such as 5000, 5_000 or 5e3."""
     number = _number(text)
     if not 0 <= number < 1 << 63 or number != int(number):
-        raise SpuError("the limit must be a whole number from 0 to 2^63")
+        raise SpuError("the count must be a whole number from 0 to 2^63")
     return int(number)
 
 

@@ -16,12 +16,11 @@ from spulab.isa.linking.elf.debug_info import INFO, LINES, DebugUnit, inlined_ca
 from spulab.isa.linking.elf.structure import SHF_COMPRESSED, ElfFile, SectionHeader
 from spulab.isa.program import LOCAL_STORE_SIZE, SourceLine
 from spulab.support.errors import Location, SpuError
-from spulab.support.files import read_bytes
+from spulab.support.files import SOURCE_SUFFIXES, read_bytes
 
 _MAX_TABLE_BYTES = 4 << 20
 _MAX_SOURCE_BYTES = 4 << 20
 _COMPRESSION_HEADER_SIZE = 12
-_SOURCE_SUFFIXES = (".c", ".h", ".s", ".sx", ".i", ".inc", ".cc", ".cpp", ".cxx", ".hpp")
 
 
 _SYSTEM_HEADER = re.compile(r"/lib(64)?/gcc/|/spu(-elf|-lv2)?/(sys-)?include/|/usr/include/")
@@ -121,7 +120,7 @@ def _spans(table: bytes, files: dict[int, list[str]]) -> Iterator[tuple[range, L
 
 def lines_of(name: str) -> list[bytes]:
     # The name comes from someone's ELF file, and what is read may end up in a report: read only source files.
-    if name.lower().endswith(_SOURCE_SUFFIXES) and os.path.isfile(name):
+    if name.lower().endswith(SOURCE_SUFFIXES) and os.path.isfile(name):
         with contextlib.suppress(SpuError):
             return read_bytes(name, _MAX_SOURCE_BYTES).splitlines()
     return []

@@ -235,7 +235,7 @@ def test_a_run_that_goes_wrong_names_the_place_and_saves_nothing(run, tmp_path, 
         ("--mailbox", "0x100000000", "32-bit integer"),
         ("--signal", "3=1", "are 1 and 2"),
         ("--host-folder", "none", "none: error: the host folder is not a folder"),
-        ("--max-cycles", "-1", "the limit must be a whole number"),
+        ("--max-cycles", "-1", "the count must be a whole number"),
         ("--max-cycles", "1e999", "too large"),
         ("--cpu", "cell", "unknown processor 'cell'"),
         ("--engine", "fast", "unknown engine 'fast'"),
@@ -267,3 +267,9 @@ def test_equal_rows_of_a_buffer_are_shown_once(command, tmp_path):
     (tmp_path / "f.s").write_text("f: bi $0")
     report = command("run", tmp_path / "f.s", "--call", "f", "--arg", f"hex:{'00' * 96}{'11' * 32}").err
     assert report.endswith(f"  {'00' * 32}  (3 times)\n  {'11' * 32}\n")
+
+
+def test_a_report_does_not_replace_a_source_that_was_not_read(run, tmp_path):
+    (tmp_path / "other.s").write_text("mine")
+    status, _, err = run(HELLO, "--perfetto", tmp_path / "other.s")
+    assert (status, (tmp_path / "other.s").read_text()) == (2, "mine") and "a source file" in err

@@ -188,3 +188,8 @@ class TestAFailedRun:
         status, _, err = command("run", "abi.s", "--call", "f", "--check")
         assert (status, "abi.s:1" in err, "$80" in err) == (2, True, True)
         assert command("run", "sum.s", *CALL, "--check").status == 0
+
+
+def test_run_starts_anew_after_a_change_by_hand_but_keeps_one_made_at_the_start(debug):
+    lines = debug(SUM, "si 2; set $3 = 2; c; run; start; set $3 = 3; run", *CALL)
+    assert [int(found[1]) for line in lines if (found := re.search(r"returned (\d+)", line))] == [3, 10, 6]
