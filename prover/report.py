@@ -68,8 +68,15 @@ def spelling(program: Program, address: int) -> str:
 def failure(program: Program, broken: Property, function: str, address: int, cause: str) -> Failure:
     line = program.lines.get(address)
     name = program.function_at(address) or function
-    location = line and (generators_line(line.text) or line.location)
+    location = line and (_nearest_generators_line(program, address) or line.location)
     return Failure(broken, name, address, spelling(program, address), location, cause)
+
+
+def _nearest_generators_line(program: Program, address: int) -> Location | None:
+    """The compiler's own instructions, such as a return, take the line of the last one before them."""
+    span = program.functions.get(program.function_at(address) or "", range(address, address))
+    lines = (program.lines.get(earlier) for earlier in range(address, span.start - 1, -4))
+    return next(filter(None, (generators_line(line.text) for line in lines if line)), None)
 
 
 def generators_line(text: str) -> Location | None:

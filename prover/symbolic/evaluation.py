@@ -208,7 +208,8 @@ class Evaluation:
             row, count, bits = row[:2], count - 16, bits - 16
         read = reader.lane(row)
         is_sign = bits == 8 * len(row) - 1 and fitted(read.form, 8 * len(row), signed=True) is not None
-        is_field = read.kind is Kind.SHIFTED and 0 <= bits <= read.form.stride_bits
+        # To shift left and back by as much can have no purpose but to take the lower bits, as a mask does.
+        is_field = read.kind is Kind.SHIFTED and bits == read.form.stride_bits
         if is_sign and not view.signed:
             return self._shifted(Op.SHR, reader.integer(row, signed=True), count) * -1
         return self._shifted(Op.SHR, reader.integer(row, view.signed, checked=not is_field), count)

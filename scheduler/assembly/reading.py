@@ -6,6 +6,7 @@ import re
 
 from spulab.isa.assembler.statements import Argument, Directive, Label, Operation, SourceFile, Statement
 from spulab.isa.instruction_set import Flow, Memory, OperandKind
+from spulab.isa.operands import Operand
 from spulab.isa.program import SourceLine
 from spulab.scheduler.assembly.cutting import cut
 from spulab.scheduler.assembly.distances import pin_measured_distances
@@ -89,7 +90,7 @@ class _Reader:
             return function.symbolic.setdefault(argument.text, FIRST_SYMBOLIC + len(function.symbolic))
 
         immediates = tuple(
-            self._immediate(function, statement, operand.name)
+            _as_encoded(operand, self._immediate(function, statement, operand.name))
             for operand in definition.operands
             if operand.kind is not OperandKind.REGISTER
         )
@@ -150,3 +151,10 @@ class _Reader:
     def _pin_named(self, names: frozenset[str], statement: Statement) -> None:
         for name in sorted(names & self.source.blocks.keys()):
             self.source.pin_from(name, f"'{statement.text}' depends on its layout", statement.location)
+
+
+def _as_encoded(operand: Operand, immediate: int | str) -> int | str:
+    """An offset loses its lowest bits before it is added, so no pass may count on those."""
+    if operand.kind is OperandKind.DISPLACEMENT and isinstance(immediate, int):
+        return immediate - immediate % operand.scale
+    return immediate

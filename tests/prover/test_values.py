@@ -116,7 +116,9 @@ def test_a_selector_that_is_not_the_scalars_bit():
     assert_refused(selection(4))
 
 
-@pytest.mark.parametrize("double", [lambda p: p << 1, lambda p: p + p], ids=["shift", "sum"])
+@pytest.mark.parametrize(
+    "double", [lambda p: p << 1, lambda p: p + p, lambda p: p << 4 >> 3], ids=["shift", "sum", "two shifts"]
+)
 def test_a_doubling_that_loses_a_bit(double):
     f = Function("f")
     r, a = (

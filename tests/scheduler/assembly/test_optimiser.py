@@ -86,3 +86,11 @@ def test_with_a_profile_that_run_is_never_slower(text, count):
     before = spulab.Spu(spulab.assemble(text)).call("f", OUT, IN, count)
     new = spulab.schedule(text, no_alias=True, profile=before.profile).text
     assert spulab.Spu(spulab.assemble(new)).call("f", OUT, IN, count).call_cycles <= before.call_cycles
+
+
+@pytest.mark.parametrize("offset", [4, 28, -4])
+def test_the_bits_that_an_offset_loses_are_not_folded_into_another(offset):
+    text = looping(f"lqd $8,{offset}($4); stqd $8,0($3); ai $3,$3,4; ai $4,$4,4")
+    new = spulab.schedule(text, no_alias=True).text
+    for count in (1, 8, 19):
+        assert_same(text, new, OUT, IN + 12, count)
