@@ -26,7 +26,7 @@ from spulab.commands.sweep import sweep
 from spulab.commands.timing import timing
 from spulab.commands.toolchain import toolchain
 from spulab.commands.view import view
-from spulab.support.errors import Location, SpuError
+from spulab.support.errors import Location, SpuError, reader_has_gone
 from spulab.support.files import guarding_inputs
 
 USER_ERROR = 2
@@ -84,7 +84,7 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except (SpuError, OSError, SystemExit) as error:
-        if _reader_has_gone(error):
+        if reader_has_gone(error):
             _abandon_unwritable_streams()
             sys.exit(READER_GONE)
         if isinstance(error, SystemExit):
@@ -123,13 +123,6 @@ def _prepare_streams() -> None:
             setattr(sys, name, io.TextIOWrapper(io.FileIO(os.devnull, mode)))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-
-
-def _reader_has_gone(error: BaseException | None) -> bool:
-    """As after `| head`. Typer and the simulator each raise an error of their own over that one."""
-    while error is not None and not isinstance(error, BrokenPipeError):
-        error = error.__context__
-    return error is not None
 
 
 def _abandon_unwritable_streams() -> None:

@@ -45,3 +45,10 @@ def shorten(text: str, length: int = 60) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def reader_has_gone(error: BaseException | None) -> bool:
+    """As after `| head`. Typer and the simulator each raise an error of their own over that one."""
+    while error is not None and not isinstance(error, BrokenPipeError):
+        error = error.__context__
+    return error is not None

@@ -13,7 +13,7 @@ import typer
 
 from spulab.commands.options import inputs
 from spulab.commands.options import machine as options
-from spulab.support.errors import SpuError
+from spulab.support.errors import SpuError, reader_has_gone
 from spulab.support.files import write_all_atomically, write_atomically
 
 if TYPE_CHECKING:
@@ -157,6 +157,8 @@ def run(
             for number, each in enumerate(outcome.runs):
                 for line in trace_lines(rerun, number, each, cycles, trace_last, spell):
                     print(f"SPU {number}  {line}" if spus else line, file=sys.stderr)
+    if outcome.error and reader_has_gone(outcome.error):
+        raise outcome.error
     if outcome.error:
         print(outcome.error if outcome.error.location else f"spulab: {outcome.error}", file=sys.stderr)
     if as_json:

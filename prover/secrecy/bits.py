@@ -182,8 +182,9 @@ class Evaluation:
             if not is_immediate or op in (Op.ADD, Op.OR):
                 bases |= self._domain.bases(lane, is_immediate=is_immediate)
         if op is Op.AND:
-            unknown &= (x.value | x.unknown) & (y.value | y.unknown)
-            bases = bases if unknown >> _INDEX_BITS else _NO_BASES
+            may_be_set = (x.value | x.unknown) & (y.value | y.unknown)
+            unknown &= may_be_set
+            bases = bases if may_be_set >> _INDEX_BITS else _NO_BASES
         elif op is Op.OR:
             unknown &= ~(x.value | y.value)
         elif op is not Op.XOR:

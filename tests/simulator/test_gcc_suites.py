@@ -48,7 +48,8 @@ def test_torture(source):
         with pytest.raises(spulab.SpuError, match=REFUSED_BY_THE_TOOLCHAIN[source.stem]):
             gcc_suites.executable(source)
     elif source.stem in OVERFLOWING_THE_STACK:
-        assert outcome(source) != PASSED
+        with pytest.raises(spulab.SpuError, match="the stack grew into the program"):
+            outcome(source)
     else:
         assert outcome(source) == (ABORTED if source.stem in ABORTING else PASSED)
 

@@ -83,5 +83,5 @@ def test_the_code_that_printf_writes_is_decoded_only_once(tmp_path, monkeypatch)
     program = spulab.load(tmp_path / "say.c")
     blocks.forget_all()
     spulab.Spu(program, engine="reference").run()
-    monkeypatch.setattr(blocks, "decode", lambda word, address: pytest.fail(f"{address:#x} is decoded again"))
+    monkeypatch.setattr(blocks, "_decode", lambda *_: pytest.fail("a block is decoded again"))
     assert spulab.Spu(program, engine="reference").run().code == 1
