@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-
 from spulab.isa.assembler.statements import Directive, Operation, Statement
 from spulab.isa.instruction_set import Flow
 from spulab.isa.linking.objects import Section
@@ -54,16 +52,33 @@ class References:
         ):
             return False
         linked, loaded = (statement.arguments["rt"].value for statement in (first, call))
-        raw = {linked, loaded}
-        for at in itertools.count(offset + 8, 4):
-            if (later := self.operations.get((section, at))) is None or (linked is None or loaded is None):
-                break
-            reads = [later.arguments[name].value for name in later.definition.reads]
-            if later.definition.mnemonic == "sf" and reads == [linked, loaded] and raw == {linked, loaded}:
-                return later.arguments["rt"].value == loaded
-            if raw.intersection(reads) or later.definition.flow is Flow.JUMP:
-                break
-        return False
+        if linked is None or loaded is None or linked == loaded:
+            return False
+        return self._are_only_subtracted((section, offset + 8), linked, loaded)
+
+    def _are_only_subtracted(self, start: Place, linked: int, loaded: int) -> bool:
+        """Along every direct path, until other values have replaced them."""
+        both = frozenset([linked, loaded])
+        waiting, seen, is_subtracted = [(start, both)], set(), False
+        while waiting:
+            place, raw = visit = waiting.pop()
+            later = self.operations.get(place)
+            if later is None or not raw or visit in seen:
+                continue
+            seen.add(visit)
+            definition = later.definition
+            reads = [later.arguments[name].value for name in definition.reads]
+            if definition.mnemonic == "sf" and reads == [linked, loaded] and raw == both:
+                is_subtracted = True
+            elif raw.intersection(reads):
+                return False
+            if definition.writes:
+                raw = raw - {later.arguments["rt"].value}
+            if definition.flow is not Flow.JUMP:
+                waiting.append(((place[0], place[1] + 4), raw))
+            if definition.flow in (Flow.JUMP, Flow.CONDITIONAL) and (target := self.place(later, "target")):
+                waiting.append((target, raw))
+        return is_subtracted
 
     def _note_transfer(self, statement: Operation) -> None:
         if target := self.place(statement, "target"):

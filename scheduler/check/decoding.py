@@ -75,7 +75,8 @@ class Assembled:
 
     def starts_own_address_pair(self, section: Section, offset: int) -> bool:
         fixup = self._fixups.get((section, offset))
-        if fixup is None or [settle(value) for value in fixup.values] != [Offset(section, offset + 8)]:
+        value = settle(fixup.values[0]) if fixup and fixup.values else None
+        if not isinstance(value, Offset) or value.base is not section or value.addend != offset + 8:
             return False
         pair = (
             self.instructions.decode(int.from_bytes(section.data[at : at + 4])) for at in (offset, offset + 4)

@@ -52,3 +52,13 @@ def test_without_dual_issue_the_bound_counts_both_pipes():
 def test_a_marker_after_the_last_instruction_needs_its_partner(text):
     with pytest.raises(spulab.SpuError, match="marked region"):
         spulab.schedule(text)
+
+
+@pytest.mark.parametrize(("afterwards", "is_followed"), [("", True), ("a $3,$3,$75", False)])
+def test_code_that_asks_where_it_lies_is_followed_if_it_uses_only_the_difference(afterwards, is_followed):
+    text = f""".global f; f: ila $75,.+8; brsl $74,4; sf $13,$75,$74; il $74,0
+        1: mpy $6,$5,$5; a $13,$13,$6; ai $5,$5,-1; brnz $5,1b; lr $3,$13; {afterwards}; bi $0"""
+    scheduled = spulab.schedule(text, results=1)
+    assert (scheduled.functions[0].left_alone is None) == is_followed
+    old, new = (spulab.Spu(spulab.assemble(each)).call("f", 0, 0, 9) for each in (text, scheduled.text))
+    assert old.value == new.value
