@@ -21,10 +21,10 @@ from spulab.support.toolchain import require_toolchain, toolchain_sources
 LONGEST, SHOWN = 40, 5
 
 
-def assembly(source: Path) -> str:
+def assembly(source: Path, level: str = "-O2") -> str:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "a.s")
-        require_toolchain("this benchmark").run("gcc", "-O2", "-w", "-S", source, "-o", output)
+        require_toolchain("this benchmark").run("gcc", level, "-w", "-S", source, "-o", output)
         return output.read_text("latin-1")
 
 
@@ -56,7 +56,7 @@ def main() -> None:
         print(f"{title:<44}{taken:6.1f} s{taken / baseline:6.2f}x", flush=True)
 
     show(f"a block of {SIZES[0]:,} instructions", baseline)
-    show("butterflies.c", seconds(assembly(Path(__file__).parent / "programs" / "butterflies.c")))
+    show("butterflies.c", seconds(assembly(Path(__file__).parent / "programs" / "butterflies.c", "-O3")))
     programs = sorted(torture_programs(), key=lambda program: -program[1].count("\n"))
     whole = [
         (seconds(text), name, text) for name, text in programs[: None if "--all" in sys.argv else LONGEST]

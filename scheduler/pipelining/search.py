@@ -32,6 +32,8 @@ _MOST_UNROLLING = 16
 _MOST_FOR_EXACT, _MOST_EXACT_INTERVALS = 250, 6
 _TRIES_IN_THE_BUDGET, _TIGHTENING, _FAILING = 12, 4, 2
 """Tightening a schedule, and failing to find one, are this many times the work of finding one."""
+_EDGES_FOR_A_NODE = 2
+"""Where accesses to memory may overlap, it is their many edges that make tightening slow."""
 _HOPELESS = 1.1
 """No other order is tried once one needs this many times the registers that there are."""
 _WORTHWHILE_KERNEL = 100
@@ -212,7 +214,7 @@ class _Search:
 
     def _expansions(self, problem: modulo.Problem, found: Iterable[list[int]]) -> Iterator[Expansion]:
         for times in found:
-            self.work.left -= _TIGHTENING * len(times)
+            self.work.left -= max(_TIGHTENING * len(times), len(problem.edges) // _EDGES_FOR_A_NODE)
             timetable = Timetable.of(self.body, problem.interval, tightened(problem, times))
             if timetable.stages >= HORIZON:
                 continue

@@ -6,9 +6,9 @@ Shorter waits need fewer registers and less unrolling, and fewer stages make the
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 
-from spulab.scheduler.analysis.paths import Edge
 from spulab.scheduler.pipelining.body import Use, readers
 from spulab.scheduler.pipelining.modulo import Problem, Table
 
@@ -27,6 +27,18 @@ def tightened(problem: Problem, times: Sequence[int]) -> list[int]:
     return search.times
 
 
+class _Distances:
+    """Some nodes, each with cycles to add to its time. A node may have hundreds, so `map` does the sums."""
+
+    def __init__(self, times: list[int], pairs: Iterable[tuple[int, int]]) -> None:
+        distinct = dict.fromkeys(pairs)
+        self._time_of = times.__getitem__
+        self.nodes, self._cycles = [node for node, _ in distinct], [cycles for _, cycles in distinct]
+
+    def times(self) -> Iterator[int]:
+        return map(operator.add, map(self._time_of, self.nodes), self._cycles)
+
+
 class _Search:
     def __init__(self, problem: Problem, times: list[int]) -> None:
         nodes = problem.body.nodes
@@ -35,17 +47,23 @@ class _Search:
         self.table = Table(problem)
         for node, time in enumerate(times):
             self.table.take(node, time)
-        self.readers = readers(nodes)
+        self.readers = [
+            _Distances(times, ((reader, age * self.interval) for reader, age in own))
+            for own in readers(nodes)
+        ]
         self.touched = [
             {index, *(source.node for source in node.sources if isinstance(source, Use))}
             for index, node in enumerate(nodes)
         ]
-        self.before: list[list[Edge]] = [[] for _ in nodes]
-        self.after: list[list[Edge]] = [[] for _ in nodes]
+        before: list[list[tuple[int, int]]] = [[] for _ in nodes]
+        after: list[list[tuple[int, int]]] = [[] for _ in nodes]
         for edge in problem.edges:
             if edge.earlier != edge.later:
-                self.before[edge.later].append(edge)
-                self.after[edge.earlier].append(edge)
+                delay = edge.delay - edge.age * self.interval
+                before[edge.later].append((edge.earlier, delay))
+                after[edge.earlier].append((edge.later, -delay))
+        self.before = [_Distances(times, pairs) for pairs in before]
+        self.after = [_Distances(times, pairs) for pairs in after]
         self.pull = [_EXIT_PULL if node.exit else 0.0 for node in nodes]
         tested = list(problem.body.exits)
         for node in tested:
@@ -55,27 +73,27 @@ class _Search:
                     tested.append(source)
 
     def _window(self, node: int) -> tuple[int, int]:
-        times, interval = self.times, self.interval
-        return (
-            max([self.first, *(times[e.earlier] + e.delay - e.age * interval for e in self.before[node])]),
-            min([self.last, *(times[e.later] - e.delay + e.age * interval for e in self.after[node])]),
-        )
+        return max([self.first, *self.before[node].times()]), min([self.last, *self.after[node].times()])
 
     def _cost(self, *moved: int) -> float:
         times, interval = self.times, self.interval
-        cost = -sum(self.pull[node] * times[node] for node in moved)
-        for value in set().union(*(self.touched[node] for node in moved)):
-            if self.readers[value]:
-                wait = (
-                    max(times[reader] + age * interval for reader, age in self.readers[value]) - times[value]
-                )
+        cost, values = 0.0, set[int]()
+        for node in moved:
+            cost -= self.pull[node] * times[node]
+            values |= self.touched[node]
+        for value in values:
+            if self.readers[value].nodes:
+                wait = max(self.readers[value].times()) - times[value]
                 cost += wait + 0.125 * wait * wait / interval
         return cost
 
-    def _cost_at(self, node: int, time: int) -> float:
-        old, self.times[node] = self.times[node], time
-        cost = self._cost(node)
-        self.times[node] = old
+    def _cost_at(self, moves: dict[int, int]) -> float:
+        now = [(node, self.times[node]) for node in moves]
+        for node, time in moves.items():
+            self.times[node] = time
+        cost = self._cost(*moves)
+        for node, time in now:
+            self.times[node] = time
         return cost
 
     def improve(self, node: int) -> bool:
@@ -83,9 +101,9 @@ class _Search:
         low, high = self._window(node)
         while low < high:  # The cost is convex, so its slope leads to the best time.
             middle = (low + high) // 2
-            falling = self._cost_at(node, middle + 1) < self._cost_at(node, middle)
+            falling = self._cost_at({node: middle + 1}) < self._cost_at({node: middle})
             low, high = (middle + 1, high) if falling else (low, middle)
-        if self._cost_at(node, low) >= self._cost(node):
+        if self._cost_at({node: low}) >= self._cost(node):
             return False
         self.table.release(node, now)
         better = range(low, now, 1 if low < now else -1)
@@ -105,7 +123,7 @@ class _Search:
         other = holders[0]
         if len(holders) > 1 or table.slots[other] != table.slots[node]:
             return False
-        old, others_old, cost = times[node], times[other], self._cost(node, other)
+        old, others_old = times[node], times[other]
         table.release(other, others_old)
         times[node] = time
         low, high = self._window(other)
@@ -114,7 +132,7 @@ class _Search:
             table.take(node, time)
             for times[other] in (sooner, sooner + self.interval):
                 fits = low <= times[other] <= high and not table.conflicts(other, times[other])
-                if fits and self._cost(node, other) < cost:
+                if fits and self._cost(node, other) < self._cost_at({node: old, other: others_old}):
                     first, last = self._window(node)
                     if first <= time <= last:
                         table.take(other, times[other])
