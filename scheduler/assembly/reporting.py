@@ -47,7 +47,8 @@ class _Reporter:
         before = after = repair_cost = bound = None
         if self.baseline.paths and not self.is_restructured:
             before, after, repaired = (
-                self.baseline.call_costs(layout)[0].call_cycles for layout in (self.old, self.new, self.final)
+                self.baseline.likeliest_call(layout).call_cycles
+                for layout in (self.old, self.new, self.final)
             )
             repair_cost, bound = repaired - after, self._bound()
         source = dataclasses.replace(self.compilation, function=function)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from spulab.scheduler.analysis.loops import paths
 from spulab.scheduler.analysis.paths import Clock, LoopAnalysis, Visit, analyse_loop, steady_cycles
 from spulab.scheduler.ir.function import Function, Loop, Path, short_return
 from spulab.scheduler.layout.code import Layout, Outcomes, as_written
-from spulab.simulator.timing.step import call_cycles
+from spulab.simulator.timing.step import Pipeline, call_cycles
 
 
 class CallCost(NamedTuple):
@@ -20,11 +21,27 @@ class CallCost(NamedTuple):
     cycles: int
 
 
-def call_cost(layout: Layout, outcomes: Outcomes, cpu: Processor) -> CallCost:
-    clock = Clock(cpu)
-    issues = clock.run(layout.walk(0, outcomes))
-    cycles = clock.cycle + 1
-    return CallCost(call_cycles(cpu, cycles, return_mispredicted=bool(issues and issues[-1].miss)), cycles)
+class _CallTimer:
+    """Times paths through one layout. They share most of their stretches, so each is timed once."""
+
+    def __init__(self, layout: Layout, cpu: Processor) -> None:
+        self._layout, self._cpu = layout, cpu
+        self._timed: dict[tuple[Pipeline, int, int, bool], tuple[Pipeline, int, bool]] = {}
+
+    def cost(self, outcomes: Outcomes) -> CallCost:
+        route, clock = self._layout.walk(0, outcomes), Clock(self._cpu)
+        ends = [end for end, (line, _) in enumerate(route, 1) if line.definition.flow.is_branch]
+        missed = False
+        for start, end in itertools.pairwise(dict.fromkeys([0, *ends, len(route)])):
+            key = clock.state, route[start][0].address, end - start, route[end - 1][1]
+            if key not in self._timed:
+                before, last = clock.cycle, clock.run(route[start:end])[-1]
+                self._timed[key] = clock.state, clock.cycle - before, bool(last.miss)
+                clock.cycle = before
+            clock.state, taken_cycles, missed = self._timed[key]
+            clock.cycle += taken_cycles
+        cycles = clock.cycle + 1
+        return CallCost(call_cycles(self._cpu, cycles, return_mispredicted=missed), cycles)
 
 
 class Baseline:
@@ -45,8 +62,12 @@ class Baseline:
     def call_costs(self, layout: Layout) -> list[CallCost]:
         """Along each path through the function, the likeliest first."""
         if layout not in self._calls:
-            self._calls[layout] = [call_cost(layout, path.outcomes, self.cpu) for path in self.paths]
+            timer = _CallTimer(layout, self.cpu)
+            self._calls[layout] = [timer.cost(path.outcomes) for path in self.paths]
         return self._calls[layout]
+
+    def likeliest_call(self, layout: Layout) -> CallCost:
+        return _CallTimer(layout, self.cpu).cost(self.paths[0].outcomes)
 
     def is_slower(self, layout: Layout, loop: Loop) -> bool:
         """On the likeliest path if a profile says which that is, or else on any."""
