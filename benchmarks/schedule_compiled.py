@@ -1,7 +1,7 @@
 """The time that `spulab.schedule` takes for hard code from spu-gcc, which this needs.
 
 The baseline is the block of 2,500 instructions of schedule_scaling.py, in the same run. Of GCC's torture
-programs it takes the longest at -O2, or with --all every one, and shows those with the slowest functions.
+programs it takes those that are known to be hard, or with --all every one, and shows the slowest functions.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from schedule_scaling import SIZES, measure
 import spulab
 from spulab.support.toolchain import require_toolchain, toolchain_sources
 
-LONGEST, SHOWN = 40, 5
+HARD = ("pr92904", "builtin-bitops-1", "pr51581-1", "20030914-1", "pr65401")
 
 
 def assembly(source: Path, level: str = "-O2") -> str:
@@ -37,6 +37,8 @@ def seconds(text: str, functions: list[str] | None = None) -> float:
 def torture_programs() -> Iterator[tuple[str, str]]:
     sources = toolchain_sources()
     for source in sorted(sources.glob("gcc/gcc/testsuite/gcc.c-torture/execute/*.c")) if sources else ():
+        if source.stem not in HARD and "--all" not in sys.argv:
+            continue
         with contextlib.suppress(spulab.SpuError):  # A few are not for the SPU.
             text = assembly(source)
             spulab.assemble(text, allow_undefined=True)
@@ -57,11 +59,10 @@ def main() -> None:
 
     show(f"a block of {SIZES[0]:,} instructions", baseline)
     show("butterflies.c", seconds(assembly(Path(__file__).parent / "programs" / "butterflies.c", "-O3")))
-    programs = sorted(torture_programs(), key=lambda program: -program[1].count("\n"))
-    whole = [
-        (seconds(text), name, text) for name, text in programs[: None if "--all" in sys.argv else LONGEST]
-    ]
-    for _, name, text in sorted(whole, reverse=True)[:SHOWN]:
+    programs = list(torture_programs())
+    if len(programs) > len(HARD):
+        programs.sort(key=lambda program: -seconds(program[1]))
+    for name, text in programs[: 4 * len(HARD)]:
         taken, function = slowest_function(text)
         show(f"{function} in {name}", taken)
 

@@ -14,7 +14,19 @@ def known_constants(function: Function) -> dict[BasicBlock, Constants]:
     resumed = {block.following for block in function.blocks if block.flow in (Flow.CALL, Flow.STOP)}
     open_blocks = [b for b in function.blocks if b.entered_from_outside or b in resumed or not b.index]
     known: dict[BasicBlock, Constants] = {block: {} for block in open_blocks}
-    waiting = list(known)
+    _propagate(function, known, list(known))
+    # The checker follows code that nothing reaches, too. Padding keeps what is known of the block after it.
+    unreached = [block for block in function.blocks if block not in known]
+    padding = [block for block in unreached if all(op.definition.is_no_op for op in block.code)]
+    known |= {block: {} for block in unreached if block not in padding}
+    _propagate(function, known, [block for block in unreached if block in known])
+    for block in reversed(padding):
+        if block not in known:
+            known[block] = known.get(block.following or block, {})
+    return {block: known[block] for block in function.blocks}
+
+
+def _propagate(function: Function, known: dict[BasicBlock, Constants], waiting: list[BasicBlock]) -> None:
     while waiting:
         block = waiting.pop()
         after = _after(block, dict(known[block]))
@@ -28,7 +40,6 @@ def known_constants(function: Function) -> dict[BasicBlock, Constants]:
                 if agreed != known.get(other):
                     known[other] = agreed
                     waiting.append(other)
-    return {block: known.get(block, {}) for block in function.blocks}
 
 
 def _after(block: BasicBlock, held: Constants) -> Constants:

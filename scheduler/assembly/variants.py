@@ -6,6 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from spulab.scheduler.analysis.iterations import few_iterations
+from spulab.scheduler.analysis.loops import loop_spans
 from spulab.scheduler.compilation import Compilation, Settings
 from spulab.scheduler.ir.function import Function
 from spulab.scheduler.layout import costs
@@ -15,6 +16,10 @@ from spulab.scheduler.layout.estimate import likely_route, route_cycles
 from spulab.scheduler.passes import Dump, run_passes
 from spulab.support.errors import SpuError
 
+_MOST_LOOPS_TO_RESTRUCTURE = 32
+"""Each changed loop has its function analysed anew."""
+_MOST_LOOPS_TO_PIPELINE = 100
+"""So many would crowd the local store, and without a profile nothing says which of them matter."""
 _SURE_GAIN = Fraction(99, 100)
 """A profile gives how often each branch was taken, but not in which order."""
 
@@ -35,12 +40,17 @@ def fastest(function: Function, settings: Settings, address: int, dumped: Dump |
 
     if settings.own_schedule:
         return compiled(settings)
+    is_profiled = any(block.tally for block in function.blocks)
+    loop_count = len(loop_spans(function))
+    if loop_count > _MOST_LOOPS_TO_PIPELINE and not is_profiled:
+        settings = replace(settings, pipeline=False)
     plain = replace(settings, restructure=False)
+    if loop_count > _MOST_LOOPS_TO_RESTRUCTURE:
+        settings = plain
     try:
         best = compiled(settings)
     except SpuError:
         best = compiled(plain)  # New code may need more registers than there are.
-    is_profiled = any(block.tally for block in function.blocks)
     counts_are_known = is_profiled or any(map(few_iterations, function.loops))
     if best.function is not function or (counts_are_known and best.unrepaired):
         route = likely_route(function)

@@ -62,3 +62,11 @@ def test_code_that_asks_where_it_lies_is_followed_if_it_uses_only_the_difference
     assert (scheduled.functions[0].left_alone is None) == is_followed
     old, new = (spulab.Spu(spulab.assemble(each)).call("f", 0, 0, 9) for each in (text, scheduled.text))
     assert old.value == new.value
+
+
+@pytest.mark.parametrize("unreached", ["lnop", "il $6,2"])
+def test_code_that_nothing_reaches_may_run_into_a_block_that_uses_a_constant(unreached):
+    text = f""".global f; f: il $6,1
+        1: mpy $7,$3,$3; ai $4,$4,-1; brnz $4,2f; lr $3,$7; bi $0; {unreached}
+        2: a $3,$3,$6; br 1b"""
+    assert spulab.Spu(spulab.assemble(spulab.schedule(text).text)).call("f", 3, 5).value == 49
