@@ -35,13 +35,8 @@ class Placed(NamedTuple):
 
     buffer: Buffer
     span: range
-    guard: range
-    """The whole quadwords between it and what lies above."""
-    guarded: bytes = b""
-    """What those held as the run began."""
-
-    def watched(self, machine: Machine) -> Placed:
-        return self._replace(guarded=machine.read(self.guard.start, len(self.guard)))
+    guard: bytes
+    """What follows it, up to the next buffer: zeros, and then a pattern."""
 
     def copy_back(self, machine: Machine) -> None:
         buffer = self.buffer
@@ -55,9 +50,12 @@ class Placed(NamedTuple):
 
     def overrun(self, machine: Machine) -> int | None:
         """The offset of the first byte of its guard that has changed."""
-        left = machine.read(self.guard.start, len(self.guarded))
-        changed = (n for n, byte in enumerate(self.guarded) if byte != left[n])
-        return None if left == self.guarded else self.guard.start - self.span.start + next(changed)
+        left = machine.read(self.span.stop, len(self.guard))
+        if left == self.guard:
+            return None
+        # A store cannot but write the rest of the buffer's last quadword.
+        changed = (n for n in range(-self.span.stop % 16, len(left)) if left[n] != self.guard[n])
+        return next((len(self.span) + n for n in changed), None)
 
 
 class Arguments:
@@ -72,6 +70,8 @@ class Arguments:
         self.buffers: dict[int, Placed] = {}
         """By the argument's position. Memory that is passed twice is placed once."""
         self.contents: list[tuple[int, bytes]] = []
+        self.image = b""
+        """All that lies from `top` up: the buffers, and their guards."""
         self._address_of = address_of
         self._wide = wide
         self._types: Iterator[CType] = iter(prototype.by_register() if prototype else ())
@@ -83,9 +83,11 @@ class Arguments:
             raise SpuError(f"argument {len(self.registers) + 1}: {error.cause}") from None
 
     def _words(self, value: object, declared: CType | None) -> Words:
+        if declared is None and not self._wide and isinstance(value, (bytes, bytearray)):
+            return Words((self._place(value), 0, 0, 0))  # The commonest case goes first.
         if isinstance(value, Words):
             return value
-        if isinstance(value, tuple | list):
+        if isinstance(value, (tuple, list)):
             return _vector(value, declared.element if declared and declared.kind == "vector" else None)
         if isinstance(value, _BUFFERS):
             _check_elements(value, declared)
@@ -104,14 +106,17 @@ class Arguments:
         return Words((int(value) & 0xFFFFFFFF, 0, 0, 0)) if is_word else _split(_fit(int(value), 64))
 
     def _place(self, buffer: Buffer) -> int:
-        placed = next((p for n, p in self.buffers.items() if _is_the_same(buffer, p.buffer, n)), None)
-        if placed is None:
-            data = content_of(buffer)
-            above, pattern = self.top, _GUARD if self.buffers else b""
-            self.top = above - len(pattern) - len(data) & -_BUFFER_ALIGNMENT
-            span = range(self.top, self.top + len(data))
-            placed = Placed(buffer, span, range(span.stop + 15 & -16, above))
-            self.contents += [(self.top, data), (above - len(pattern), pattern)]
+        for position, placed in self.buffers.items():
+            if _is_the_same(buffer, placed.buffer, position):
+                break
+        else:
+            data, pattern = content_of(buffer), _GUARD if self.buffers else b""
+            padding = (self.top - len(pattern) - len(data)) % _BUFFER_ALIGNMENT
+            guard = bytes(padding) + pattern
+            self.top -= len(data) + len(guard)
+            placed = Placed(buffer, range(self.top, self.top + len(data)), guard)
+            self.contents.append((self.top, data))
+            self.image = data + guard + self.image
         self.buffers[len(self.registers)] = placed
         return placed.span.start
 
@@ -143,7 +148,7 @@ def _check_elements(buffer: Buffer, declared: CType | None) -> None:
 
 
 def content_of(buffer: Buffer) -> bytes:
-    if isinstance(buffer, bytes | bytearray):
+    if isinstance(buffer, (bytes, bytearray)):
         return bytes(buffer)
     if isinstance(buffer, memoryview) and not buffer.c_contiguous:
         raise SpuError("a memoryview must be contiguous")

@@ -42,6 +42,8 @@ class CodeMap:
     def __init__(self, machine: Machine, known: InstructionSet, dropped: Callable[[Loaded], None]) -> None:
         self.stored_over: set[int] = set()
         """The instructions that were decoded after a store had changed them, with no `sync` between."""
+        self.end = 0
+        """Of all the code that has been decoded."""
         self._known = known
         self._machine = machine
         self._dropped = dropped
@@ -59,8 +61,8 @@ class CodeMap:
             return None
         if self._instructions > _INSTRUCTIONS_KEPT:
             self.clear()
-        synced = self._machine.synced
-        if synced[block.address : block.end] != block.code:
+        synced, self.end = self._machine.synced, max(self.end, block.end)
+        if block.end <= self._machine.synced_end and synced[block.address : block.end] != block.code:
             self.stored_over.update(
                 i.address
                 for i in block.instructions

@@ -74,6 +74,7 @@ class Driver:
         self.reference = Reference(self)
         self.fast = None if engine == "reference" else FastEngine(self, eager=engine == "jit")
         self._return_address = RETURN_ADDRESS if program.end <= RETURN_ADDRESS else None
+        self._code_end = max((s.address + len(s.data) for s in program.segments if s.executable), default=0)
         self._empty = State.of(cpu, Pipeline(), Exposure())
         self.longest_memory = longest_memory(cpu)
 
@@ -98,7 +99,8 @@ class Driver:
         """Starts a run, on an empty pipeline."""
         self.start = self.pc = self.at = pc
         self.prototype: Prototype | None = None
-        self.machine.sync()
+        if self.now:  # To copy the whole local store would take longer than a short run does.
+            self.machine.sync(max(self._code_end, self.code.end))
         self.state = self._empty
         self.epoch += self.cycles
         self.cycles = 0

@@ -63,6 +63,7 @@ class Machine:
         self.stack_marks = self.arena[STACK_MARKS:HINT_TARGETS].data.cast("q")
         self.synced = bytearray(LOCAL_STORE_SIZE)
         """The local store without what the program has stored since its last `sync`."""
+        self.synced_end, self._synced_bytes = LOCAL_STORE_SIZE, memoryview(self.synced)
         self.on_write: Callable[[int, int], None] | None = None
         """Hears of each range that something other than a store writes."""
         self.saved: bytearray | None = None
@@ -100,9 +101,10 @@ class Machine:
         finally:
             self._write_log = None
 
-    def sync(self) -> None:
-        """From here on, instruction fetch is sure to see every store so far."""
-        memoryview(self.synced)[:] = self.bytes
+    def sync(self, end: int = LOCAL_STORE_SIZE) -> None:
+        """From here on, instruction fetch is sure to see every store so far. Of what lies from `end` up,
+        nothing is known then."""
+        self._synced_bytes[:end], self.synced_end = self.bytes[:end], end
 
     def read(self, address: int, size: int) -> bytes:
         """Reads the local store, wrapping at its end."""

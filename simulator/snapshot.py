@@ -31,7 +31,7 @@ class Snapshot:
         machine = driver.machine
         self._program, self._cpu = driver.program, driver.cpu
         self._registers, self._store = machine.save_registers(), machine.store.tobytes()
-        self._synced, self._stack_top = bytes(machine.synced), driver.stack.top
+        self._synced, self._stack_top = (bytes(machine.synced), machine.synced_end), driver.stack.top
         self._fields = {name: getattr(driver, name) for name in _FIELDS}
         self._tally = driver.tally.copy()
         self._log = None if driver.log is None else tuple(driver.log)
@@ -45,7 +45,7 @@ class Snapshot:
         machine = driver.machine
         machine.restore_registers(self._registers)
         machine.write(0, self._store)
-        machine.synced[:], driver.stack.top = self._synced, self._stack_top
+        (machine.synced[:], machine.synced_end), driver.stack.top = self._synced, self._stack_top
         for name, value in self._fields.items():
             setattr(driver, name, value)
         driver.tally = self._tally.copy()

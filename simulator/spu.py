@@ -254,18 +254,16 @@ class Spu:
         if free < 0 and (arguments.buffers or not wide):
             what = "the buffers and a stack frame need" if arguments.buffers else "a stack frame needs"
             raise SpuError(f"{what} {-free:,} bytes more than the program leaves of the local store")
-        self._refuse_to_cover(range(stack, RETURN_ADDRESS) if free >= 0 else range(0))
+        if self._written:
+            self._refuse_to_cover(range(stack, RETURN_ADDRESS) if free >= 0 else range(0))
         if free >= 0:
-            machine.write(stack, bytes(_FRAME))
+            machine.write(stack, bytes(_FRAME) + arguments.image)
             machine.set_registers(0, ((RETURN_ADDRESS, 0, 0, 0), (stack, free, 0, 0)))
-        for address, content in arguments.contents:
-            machine.write(address, content)
         machine.set_registers(FIRST_ARGUMENT, arguments.registers)
         self._driver.begin(pc, traced=trace)
         self._driver.prototype = prototype
         self._driver.stack.begin(stack if free >= 0 else None)
-        self._driver.resumable = True
-        self._buffers = {n: placed.watched(machine) for n, placed in arguments.buffers.items()}
+        self._driver.resumable, self._buffers = True, arguments.buffers
 
     def _go(self, max_cycles: int | None, steps: int | None) -> Run:
         return self._report(
