@@ -88,6 +88,7 @@ def test_building_a_kernel_is_as_good_as_scheduling_its_text():
     assert cycles == [1054, 1052]
 
 
+@pytest.mark.long
 def test_wrapping_is_declared_once_and_the_failure_says_how():
     assert spulab.prove(chacha(wraps=True))
     failures = spulab.prove(chacha(wraps=False)).failures

@@ -89,6 +89,7 @@ def test_the_cycles_are_pinned_and_within_the_papers(call):
 
 
 @pytest.mark.parametrize("function", CYCLES)
+@pytest.mark.long
 def test_the_rules_of_kernels(function):
     assert_rules("x25519-paper", function)
 

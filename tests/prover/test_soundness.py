@@ -1,5 +1,6 @@
 """Both analyses against real runs of random code: what they say of a lane must hold for every input."""
 
+import os
 import random
 
 import numpy as np
@@ -18,6 +19,7 @@ from spulab.prover.symbolic.quadwords import constant_value, cut, is_constant
 from spulab.prover.symbolic.reading import Reader
 from spulab.simulator.reference.interpreter import Interpreter
 
+ROUNDS = int(os.environ.get("SPULAB_TEST_ROUNDS", "1"))
 INPUTS, LENGTH, SECRET = 6, 12, 0
 COMMON = "a sf ah sfh mpy mpya mpyu mpyhha mpyhhu and andi or xor selb shufb shli rotmi rotmai cg addx"
 ENDS = [(0, 1), (-1, 0), (0, 7), (-5, 9), (0, 8191), (-4096, 4095), (100, 40000)]
@@ -67,7 +69,7 @@ def draw(rng, shape):
     return join([rng.choice([low, high, rng.randint(low, high)]) for low, high in ends])
 
 
-@pytest.mark.parametrize("batch", range(10))
+@pytest.mark.parametrize("batch", range(10 * ROUNDS))
 def test_bounds_and_dependence_cover_every_run(batch):
     for seed in range(30 * batch, 30 * batch + 30):
         check_symbolic(seed)
@@ -114,7 +116,7 @@ def check_symbolic(seed):
             assert value == other or index in leaking, (seed, number, size, lane)
 
 
-@pytest.mark.parametrize("batch", range(5))
+@pytest.mark.parametrize("batch", range(5 * ROUNDS))
 def test_known_and_public_bits_hold_in_every_run(batch):
     for seed in range(60 * batch, 60 * batch + 60):
         check_bits(seed)

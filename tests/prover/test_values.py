@@ -147,6 +147,7 @@ def random_expression(numbers, depth):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.long
 def test_code_that_uses_only_a_field_is_proved_or_refused_at_its_line(seed):
     expression = random_expression(random.Random(seed), 3)
     try:

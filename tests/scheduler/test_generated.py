@@ -139,6 +139,7 @@ def convolution(limbs):
 @pytest.mark.parametrize(
     ("limbs", "bound", "cycles", "has_frame"), [(20, 413, 416, False), (48, 2317, 2321, True)]
 )
+@pytest.mark.long
 def test_a_product_comes_close_to_its_bound(limbs, bound, cycles, has_frame):
     program, routine = program_of(convolution(limbs))
     inputs = list(range(2 * limbs))

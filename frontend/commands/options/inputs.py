@@ -81,7 +81,7 @@ def refuse_to_overwrite_with_reports(
 ) -> None:
     """A page, a graph or a dump is never meant to take a source file's place, even if that was not read."""
     refuse_to_overwrite(outputs, files)
-    for output in map(os.fspath, filter(None, outputs)):
+    for output in (os.fspath(path) for path in outputs if path):
         if output.lower().endswith((*SOURCE_SUFFIXES, ".py")) and os.path.isfile(output):
             raise SpuError("the output would replace what seems to be a source file", Location(output))
 

@@ -104,6 +104,7 @@ def test_bad_input_leaves_the_output_as_it_was(command, arguments, message):
     assert Path("out.s").read_text() == "precious"
 
 
+@pytest.mark.long
 def test_a_call_is_measured_before_and_after(command):
     call = ("--call", "f", "--arg", "zeros:1600", "--arg", "zeros:1600", "--arg", 100, "--json")
     measured = json.loads(command("schedule", "in.s", "-o", "out.s", "--no-alias", *call).out)["measured"]

@@ -40,6 +40,7 @@ def test_the_example_raises_four_numbers_to_powers(command, toolchain, tmp_path)
     assert multiplying < CYCLES_A_TICK * ticks < 1.15 * multiplying
 
 
+@pytest.mark.long
 def test_the_comparison_of_layouts_finds_the_one_that_is_kept():
     script = [sys.executable, ROOT / "benchmarks" / "modular_layouts.py", "modmul-p192", "--finalists", "2"]
     output = subprocess.run(script, capture_output=True, text=True, check=True).stdout

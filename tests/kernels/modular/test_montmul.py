@@ -76,6 +76,7 @@ def assert_edge_cases(call, limb_bits, *, all_pairs):
 
 
 @some_sizes
+@pytest.mark.long
 def test_edge_cases(size):
     assert_edge_cases(harness(size), MONTGOMERY[size].bits, all_pairs=size <= 256)
 
@@ -108,6 +109,7 @@ def test_setup_says_which_moduli_are_even(even):
 
 
 @pytest.mark.parametrize("size", [size for size in CYCLES if size <= 512])
+@pytest.mark.long
 def test_the_rules_of_kernels(size):
     # Tracing a long setup takes long, so the slow test does that.
     assert_rules(f"montmul-{size}", *["montmul_x4"] * (size > 192))

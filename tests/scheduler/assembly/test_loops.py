@@ -47,6 +47,7 @@ def per_pass(text, **options):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.long
 def test_is_right_for_every_pass_count_and_makes_no_other_store(shape):
     scheduled = spulab.schedule(SHAPES[shape], no_alias=True)
     loop = only_loop(scheduled)

@@ -65,6 +65,7 @@ def test_a_wipe_is_no_dead_work():
     assert spu.mem_read(0, 0x40000).count(secret) == 1
 
 
+@pytest.mark.long
 def test_a_loop_that_is_short_of_registers_reloads_its_invariants():
     loads = "".join(f"lqd ${10 + n},{16 * n}($6); " for n in range(66))
     sums = "; ".join(f"mpya $7,$7,${10 + 2 * n},${11 + 2 * n}" for n in range(33))
