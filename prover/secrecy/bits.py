@@ -181,6 +181,7 @@ class Evaluation:
             is_immediate = isinstance(side, Constant)
             if not is_immediate or op in (Op.ADD, Op.OR):
                 bases |= self._domain.bases(lane, is_immediate=is_immediate)
+        value = APPLY[op](x.value, y.value)
         if op is Op.AND:
             may_be_set = (x.value | x.unknown) & (y.value | y.unknown)
             unknown &= may_be_set
@@ -189,8 +190,10 @@ class Evaluation:
             unknown &= ~(x.value | y.value)
         elif op is not Op.XOR:
             # A bit of a sum or a product depends on those to its right.
-            unknown, secret = _unknown_in_arithmetic(op, x, y) & _all_bits(node), -(secret & -secret)
-        value = APPLY[op](x.value, y.value) & ~unknown
+            unknown, secret = _unknown_in_arithmetic(op, x, y), -(secret & -secret)
+            # The known bits alone may be operands that no run has, and give a value outside the range.
+            value, unknown = value & _all_bits(node), unknown & _all_bits(node)
+        value &= ~unknown
         return Bits(value, unknown, secret & unknown, bases if unknown else _frames(bases))
 
 

@@ -122,6 +122,16 @@ def test_known_and_public_bits_hold_in_every_run(batch):
         check_bits(seed)
 
 
+def test_a_borrow_is_known_to_be_one_bit():
+    instruction = INSTRUCTIONS.decode(INSTRUCTIONS["bgx"].encode({"rt": 0, "ra": 1, "rb": 2}))
+    lanes = {"rt": bits.Bits(0), "ra": bits.Bits(2**31, 2**31 - 1), "rb": bits.Bits(0)}
+    domain = bits.Domain(lambda number, is_immediate: False)
+    evaluation = bits.Evaluation(domain, {name: (lane,) * 4 for name, lane in lanes.items()})
+    for word in evaluation.quadword(instruction.meaning.result):
+        assert word.value == 0
+        assert word.unknown <= 1
+
+
 def check_bits(seed):
     rng = random.Random(seed)
     code, domain = random_code(rng), bits.Domain(lambda number, is_immediate: False)
