@@ -250,7 +250,7 @@ def processor(cpu: ProcessorLike) -> Processor:
         return cpu
     if isinstance(cpu, str) and cpu in PROCESSORS:
         return PROCESSORS[cpu]
-    if isinstance(cpu, str | os.PathLike) and os.fspath(cpu).endswith(PROCESSOR_FILE_SUFFIXES):
+    if isinstance(cpu, str | os.PathLike) and os.fspath(cpu).lower().endswith(PROCESSOR_FILE_SUFFIXES):
         from spulab.isa.processor_files import read_processor
 
         return read_processor(os.fspath(cpu))

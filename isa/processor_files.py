@@ -14,7 +14,7 @@ from spulab.support.users_code import UsersFile
 
 
 def read_processor(path: str) -> Processor:
-    if path.endswith(".toml"):
+    if path.lower().endswith(".toml"):
         return _from_toml(path)
     cpu = getattr(UsersFile(path).module, "CPU", None)
     if not isinstance(cpu, Processor):
